@@ -22,7 +22,7 @@ def planned(seed, is_mixed):
 
 
 @pytest.mark.parametrize("is_mixed", [False, True])
-@pytest.mark.parametrize(("base", "widest"), [(2.0, 20), (10.0, 6)])
+@pytest.mark.parametrize(("base", "widest"), [(2.0, 20), (10.0, 6), (2.0, 30), (10.0, 14)])
 @pytest.mark.parametrize("seed", range(30))
 def test_units_change_no_verdict(seed, base, widest, is_mixed):
     c, A, low, high, upper, is_whole = planned(seed, is_mixed)
@@ -44,6 +44,51 @@ def test_units_change_no_verdict(seed, base, widest, is_mixed):
     assert found.status == "optimal"
     assert found.objective == pytest.approx(known.fun, abs=1e-5)
     assert (A @ (found.x * S) <= high + 1e-7).all()
+
+
+@pytest.mark.parametrize("seed", [6, 294, 400, 672, 1542, 1990])
+def test_far_units_hide_no_conflict_and_no_ray(seed):
+    c, A, low, high, upper, _ = planned(seed, False)
+    known = milp(
+        c, constraints=(A, low, high), bounds=(0, upper), options={"presolve": False}
+    ).status
+    rng = np.random.default_rng(seed + 10**6)
+    R, S = (10.0 ** rng.choice([-14, -7, 0, 14], size) for size in A.shape)
+    held = [fp.Box(0, upper / S), fp.Between(R[:, None] * A * S, low * R, high * R)]
+    with pytest.raises({2: fp.InfeasibleError, 3: fp.UnboundedError}[known]) as refusal:
+        fp.minimize(fp.Linear(c * S), held)
+    assert "missed by" not in str(refusal.value)  # The amount would be in other units.
+
+
+def test_prices_starts_and_given_answers_are_in_the_users_units():
+    R, S = np.array([1e12, 1e-11]), np.array([1e-13, 1e10])
+    rows = fp.AtMost(R[:, None] * [[6, 4], [1, 2]] * S, R * [24, 6])
+    problem = fp.Problem(fp.Linear(S * [5, 4]), [rows, fp.NonNegative()], maximize=True)
+    found = problem.solve(start=1 / S)
+    assert found.x * S == pytest.approx([3, 1.5])
+    assert found.multipliers[0] * R == pytest.approx([0.75, 0.5])
+    assert problem.certify(found.x).optimal
+    assert not problem.certify([2, 2.1] / S).feasible
+
+
+@pytest.mark.parametrize("powers", [[0] * 7, [21, 1, 24, 10, 15, -6, 22]])
+def test_a_singular_square_stops_no_ray_by_its_rounding(powers):
+    Q = np.array(
+        [
+            [1, 0, 2, 1, -2, -1, -2],
+            [0, 5, 4, 1, 4, -1, -4],
+            [2, 4, 9, 1, 1, -1, -6],
+            [1, 1, 1, 3, -3, -3, -4],
+            [-2, 4, 1, -3, 9, 3, 2],
+            [-1, -1, -1, -3, 3, 3, 4],
+            [-2, -4, -6, -4, 2, 4, 8],
+        ]
+    )
+    S, upper = 2.0 ** np.array(powers), np.array([5, 5, np.inf, np.inf, 5, np.inf, 5])
+    cost = fp.Linear(-S * [3, 1, 4, 2, 1, 3, 2]) + fp.Quadratic(S[:, None] * Q * S)
+    rows = fp.AtMost(S * [[0, 0, 5, 0, 0, 0, 0], [3, 5, 0, 0, 0, 0, 0]], [1, 5])
+    with pytest.raises(fp.UnboundedError, match=r"w\[3\], w\[5\]"):
+        fp.minimize(cost, [fp.Box(0, upper / S), rows])
 
 
 def test_a_small_power_of_two_beside_a_huge_one_is_no_dust():

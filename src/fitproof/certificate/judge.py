@@ -26,7 +26,7 @@ from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import entropies
+from fitproof.program.smooth_part import entropies, linear_costs
 from fitproof.program.wild import Ordinary
 
 # With more unknowns, to repair a program's duals takes longer than to solve it. That is not spent
@@ -129,7 +129,16 @@ def _judge(program: Program, point: Point, tol: float, no_escape: bool) -> Bound
         if bounds[-1].gap <= tol:
             break
     best = min(bounds, key=lambda bound: (bound.gap, bound.excess))
-    return replace(best, violation=program.violation(point.theta))
+    rounding = min(best.rounding, _most_rounding(program, point, tol))
+    return replace(best, rounding=rounding, violation=program.violation(point.theta))
+
+
+def _most_rounding(program: Program, point: Point, tol: float) -> float:
+    """Far along a ray, a square's rounding outgrows the falling cost, and must not hide it."""
+    if not (is_plain(program) and any(piece.is_smooth for piece in program.pieces)):
+        return math.inf
+    costs = float(abs(linear_costs(program)).sum() * abs(point.theta).max())
+    return tol * costs or math.inf
 
 
 def _priced_bound(program: Program, point: Point, tol: float, no_escape: bool) -> Bound:

@@ -74,6 +74,7 @@ def _pivoted_root(Q: Floats) -> Floats | None:
     noise = 16 * len(Q) * EPS
     factor, order, rank, _ = lapack.dpstrf(Q, tol=noise)
     root, rest = np.triu(factor[:rank])[:, np.argsort(order)], order[rank:] - 1
+    root[np.abs(root) <= 4 * EPS] = 0.0  # What is left of a zero would bend a flat direction.
     left = Q[np.ix_(rest, rest)] - root[:, rest].T @ root[:, rest]
     return root if np.abs(left).max(initial=0) <= 2 * noise else None
 

@@ -70,12 +70,12 @@ def _has_tiny_units(program: Program) -> bool:
     """Whether true numbers are small powers of two, so that few bits are no sign of dust."""
     h, numbers = program.penalty, [linear_costs(program)]
     for piece in filter(_is_linear_constraint, program.pieces):
-        numbers += [_entries(piece), piece.argument(np.zeros(program.loss.size))]
+        numbers += [written_entries(piece), piece.argument(np.zeros(program.loss.size))]
     sizes = np.abs(np.concatenate([h.lower, h.upper, *numbers]))
     return bool(_are_short(sizes[(sizes > DUST) & (sizes < _SMALL)]).any())
 
 
-def _entries(piece: Piece) -> Floats:
+def written_entries(piece: Piece) -> Floats:
     """Those that are written out. Rows with two ends are stacked under themselves."""
     matrix = piece.transform
     matrix = matrix.parts[0].matrix if isinstance(matrix, Stacked) else matrix
@@ -85,7 +85,7 @@ def _entries(piece: Piece) -> Floats:
 
 
 def _without_dusty_entries(piece: Piece) -> Piece:
-    entries = _entries(piece)
+    entries = written_entries(piece)
     blocks = (entries[k : k + BLOCK_ENTRIES] for k in range(0, len(entries), BLOCK_ENTRIES))
     if piece.transform is None or not any(_are_faint(block).any() for block in blocks):
         return piece

@@ -7,6 +7,7 @@ from fitproof.arrays import Floats
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.dual_repair import repairable
 from fitproof.certificate.judge import judge
+from fitproof.program.balance import Balance
 from fitproof.program.budget import budgets
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.relaxations import has_faces
@@ -21,6 +22,9 @@ from fitproof.threads import own_threads
 
 def bound_at(form: NormalForm, settings: Settings, theta: Floats) -> tuple[Bound, float]:
     """How far θ is from the best, and the lower bound that shows it."""
+    if balance := Balance.of(form.program):
+        form = replace(form, program=balance.program, is_balanced=True)
+        theta = theta / balance.columns
     program = form.program
     with own_threads(), Progress("Solving", 1, None) as bar:
         driver = Driver(form, settings, bar)

@@ -14,7 +14,8 @@ from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import lazy
 from fitproof.operators.design import Design
 from fitproof.operators.stacked import Padded
-from fitproof.program.dust import with_met_bounds, without_dust
+from fitproof.program.balance import swept
+from fitproof.program.dust import with_met_bounds
 from fitproof.program.layout import Layout
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import NoLoss, Piece, Program
@@ -59,6 +60,8 @@ class NormalForm:
         The program that `places` are in, if that is another.
     unknowns, is_maximum
         For messages: the coefficients' labels, and whether the user maximises minus the objective.
+    is_balanced
+        Whether the program is in other units than the user's, so that no message may quote it.
     """
 
     program: Program
@@ -75,6 +78,7 @@ class NormalForm:
     unknowns: Names | None = None
     is_maximum: bool = False
     source: Program | None = None
+    is_balanced: bool = False
 
     @property
     def loss(self) -> SmoothLoss:
@@ -135,7 +139,7 @@ class NormalForm:
                 for term in constraint.terms
             ]
             form = form._with_constraint(constraint, own, start)
-        form = replace(form, program=without_dust(form.program))
+        form = replace(form, program=swept(form.program))
         confine(form.program, start)
         return form
 

@@ -16,6 +16,7 @@ from fitproof.display.language import say
 from fitproof.display.text import Text
 from fitproof.errors import InfeasibleError, InputError
 from fitproof.lazy import changed
+from fitproof.program.balance import Balance
 from fitproof.program.dust import without_doubtful_dust
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
@@ -28,6 +29,7 @@ from fitproof.solve.given_answer import bound_at
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm, as_constraints
 from fitproof.solve.progress import Progress
+from fitproof.solve.refusals import ProvedInfeasible, ProvedUnbounded, in_own_units
 from fitproof.solve.relaxing import relaxed_constraint, relaxed_objective
 from fitproof.solve.settings import Settings, SolverChoice
 from fitproof.solve.solution import Solution, Start, described, shortcoming_of, solution_of
@@ -334,6 +336,23 @@ def _theta_of(form: NormalForm, start: Any) -> Floats | None:
 
 
 def _attempt(
+    form: NormalForm, settings: Settings, start: Floats | None, show: bool | None, history: History
+) -> Attempt:
+    program = form.program
+    # The steps of a method that the user has tuned are in the user's units.
+    if settings.options or (balance := Balance.of(program)) is None:
+        return _attempt_as_stated(form, settings, start, show, history)
+    form = replace(form, program=balance.program, is_balanced=True)
+    start = None if start is None else start / balance.columns
+    try:
+        attempt = _attempt_as_stated(form, settings, start, show, history)
+    except (ProvedInfeasible, ProvedUnbounded) as verdict:
+        raise in_own_units(verdict, program, balance) from None
+    attempt.program, attempt.point = program, balance.restored(attempt.point)
+    return attempt
+
+
+def _attempt_as_stated(
     form: NormalForm, settings: Settings, start: Floats | None, show: bool | None, history: History
 ) -> Attempt:
     program = form.program

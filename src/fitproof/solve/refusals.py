@@ -18,6 +18,7 @@ from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.spectral import SemidefiniteCone
+from fitproof.program.balance import Balance
 from fitproof.program.budget import Budget, budgets, priced
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
 from fitproof.program.grouped import Grouped
@@ -59,6 +60,22 @@ class ProvedUnbounded(UnboundedError):
     def __init__(self, program: Program, theta: Floats, proof: Way) -> None:
         super().__init__(say("The objective improves for ever.", "目标函数可以无限改进。"))
         self.program, self.theta, self.proof = program, theta, proof
+
+
+def in_own_units(
+    verdict: ProvedInfeasible | ProvedUnbounded, program: Program, balance: Balance
+) -> FitproofError:
+    """A verdict on a program's balanced form, as one on the program itself."""
+    if isinstance(verdict, ProvedUnbounded):
+        way = verdict.proof._replace(direction=verdict.proof.direction * balance.columns)
+        return ProvedUnbounded(program, verdict.theta * balance.columns, way)
+    proof, pieces = verdict.proof, zip(program.pieces, balance.program.pieces, strict=True)
+    weights = {
+        piece: proof.weights[balanced] / rows
+        for (piece, balanced), rows in zip(pieces, balance.rows, strict=True)
+        if balanced in proof.weights
+    }
+    return ProvedInfeasible(program, Farkas(weights, proof.pull / balance.columns, proof.sums))
 
 
 def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
@@ -244,6 +261,8 @@ def _conflict(
     base: Program,
 ) -> str:
     message = _unmet(piece, labels)
+    if form.is_balanced:
+        return message + say(".", "。")
     constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
     if not isinstance(constraint, Limit):
         miss = measure.value_at(theta)
