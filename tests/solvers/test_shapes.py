@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, special
 
 import fitproof as fp
 from fitproof.certificate.shaped import shaped_bound
@@ -147,3 +147,23 @@ def test_other_programs_on_differences_go_to_other_solvers():
         found = fp.minimize(fp.SquaredError(None, y), constraints)
         assert found.solver != "shape"
         np.testing.assert_allclose(found.x, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("most", [np.inf, 1.0])
+@pytest.mark.parametrize(("loss", "link"), [(fp.Logistic, special.logit), (fp.Poisson, np.log)])
+def test_a_monotone_likelihood_pools_as_least_squares_does(loss, link, most, sign):
+    rng = np.random.default_rng(0)
+    y = 1.0 * (rng.random(20_000) < np.linspace(0.05, 0.95, 20_000))
+    y[[0, -1]] = 1, 0
+    y, weights = y[::sign], rng.uniform(0.5, 2, len(y))
+    rules = [*held([fp.Difference(1)], [sign]), fp.Box(-most, most)]
+    means = optimize.isotonic_regression(y, weights=weights, increasing=sign > 0).x
+    found = fp.minimize(loss(None, y, weights=weights), rules)
+    assert (found.status, found.solver) == ("optimal", "shape")
+    assert found.x == pytest.approx(np.clip(link(means), -most, most), abs=1e-9)
+
+
+def test_a_monotone_logistic_fit_names_the_ends_that_run_off():
+    with pytest.raises(fp.UnboundedError, match=r"column 0, column 1(,| and) column 6"):
+        fp.minimize(fp.Logistic(None, [0, 0, 1, 0, 1, 0, 1]), fp.AtLeast(fp.Difference(1), 0))

@@ -38,6 +38,7 @@ from fitproof.solve.refusals import (
     may_be_running_off,
     refuse_if_hopeless,
     refuse_if_separated,
+    separation,
 )
 from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
@@ -448,6 +449,9 @@ class _DriverContext(Context):
                 return
             theta = found.point.theta
         raise ProvedUnbounded(program, theta, way)
+
+    def separated(self, program: Program, entries: Iterable[Any]) -> Exception:
+        return separation(program.loss.function.escapes().meaning, self.names(entries))
 
     def show_gap(self, value: float, floor: float) -> None:
         if self._progress.may_show and math.isfinite(value - floor):

@@ -111,16 +111,16 @@ def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadli
     direction = escape_direction(whole, grouped or program.penalty, deadline)
     if direction is not None:
         names = form.names(np.flatnonzero(direction))
-        raise UnboundedError(_separation(whole.loss.function.escapes().meaning, names), names)
+        raise separation(whole.loss.function.escapes().meaning, names)
 
 
-def _separation(meaning: str, names: list[str]) -> str:
+def separation(meaning: str, names: list[str]) -> UnboundedError:
     """Whole in both languages, since a report may quote it later in the other."""
     found, listed = (
         meaning if isinstance(meaning, Phrase) else Phrase(meaning, meaning),
         _listed(names),
     )
-    return say(
+    message = say(
         f"{found.english} by {listed.english}. The fit improves for ever as the coefficients grow, "
         "so no finite estimate exists (separation). Remove or merge what separates, or add a "
         "penalty.",
@@ -128,6 +128,7 @@ def _separation(meaning: str, names: list[str]) -> str:
         + "系数越大拟合越好，因此不存在有限的估计（分离）。"
         "请删去或合并造成分离的变量，或加上惩罚。",
     )
+    return UnboundedError(message, names)
 
 
 def refuse_if_hopeless(

@@ -78,6 +78,10 @@ class Context(ABC):
         """Raise if the clue proves that a convex program is infeasible or unbounded."""
 
     @abstractmethod
+    def separated(self, program: Program, entries: Iterable[Any]) -> Exception:
+        """The error for a loss that falls for ever as these entries of θ run off."""
+
+    @abstractmethod
     def shortfall(self, program: Program, point: Point, tol: float) -> float:
         """How many times too far a point is from being proved, for a solver that cannot tell."""
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fitproof.program.mean_fit import MeanFit
 from fitproof.program.point import Point
 from fitproof.program.program import Program
 from fitproof.program.shaped import Shaped
@@ -25,11 +26,24 @@ class ShapeFit(Solver):
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
-        if Shaped.of(program) is None:
-            return "it is for squared errors under a monotone, convex or concave shape"
+        if Shaped.of(program) is None and MeanFit.of(program) is None:
+            return "it is for a fit to the points under a monotone, convex or concave shape"
         return None
 
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        if (fit := MeanFit.of(program)) is None:
+            yield from self._least_squares(program)
+            return
+        for means in self._least_squares(fit.squares):
+            theta = fit.linked(means.theta, program)
+            if not (is_endless := np.isinf(theta)).any():
+                point = self.loss.at(theta)
+                point.duals = means.duals
+                yield point
+            elif not means.eta[is_endless].any():  # Else a mean is at its end only by rounding.
+                raise self.context.separated(program, np.flatnonzero(is_endless))
+
+    def _least_squares(self, program: Program) -> Iterator[Point]:
         shaped = Shaped.of(program)
         assert shaped is not None
         h, rise, bend = program.penalty, shaped.rise.sign, shaped.bend.sign
@@ -50,7 +64,7 @@ class ShapeFit(Solver):
             theta = level + sign * found[::way]
             for own, given in zip((lower, upper), ends, strict=True):
                 theta = np.where((found == own)[::way], given, theta)
-            point = self.loss.at(h.project(theta))
+            point = program.loss.at(h.project(theta))
             point.duals = shaped.duals(
                 program, -sign * way * on_slopes[::way], -sign * on_bends[::way]
             )
