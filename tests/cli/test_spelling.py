@@ -40,3 +40,8 @@ def test_advice_follows_the_way_that_the_fit_was_asked_for(path, capsys):
     assert main(["regress", path, "y ~ x", "--diagnostics"]) == 0
     assert "use --cov HC3 for" in " ".join(capsys.readouterr().out.split())
     assert 'cov="HC3"' in str(fp.regress("y ~ x", path).diagnostics())
+
+
+def test_advice_to_plot_names_the_options(path, capsys):
+    assert main(["regress", path, "g ~ poly(x, 2)", "--family", "binomial"]) == 0
+    assert "--plot FILE --plot-kind effects draws" in " ".join(capsys.readouterr().out.split())

@@ -48,6 +48,8 @@ def refusal_as_typed(text: str) -> str:
 def _respelt(found: re.Match[str], flags: Callable[[], Collection[str]]) -> str | None:
     if found["name"]:
         return found["own"] or found["its"] or _option(found["name"], found["value"], flags())
+    if found["method"] == "plot" and (kind := re.fullmatch(r'"(\w+)"', found["inside"])):
+        return f"--plot FILE --plot-kind {kind[1]}" if "--plot-kind" in flags() else None
     option = re.fullmatch(_OPTION, found["inside"] or "")
     if not found["method"] or (found["inside"] and not option):
         return None

@@ -209,3 +209,15 @@ def test_plots_say_where_a_pair_is_taken_and_give_a_hazard_its_scale():
     (panel,) = fp.regress("Surv(noise, x > 1.2) ~ ill", TABLE).plot("effects").axes
     low, high = panel.get_ylim()
     assert sum(low <= tick <= high for tick in panel.get_yticks()) >= 3
+
+
+def test_a_report_names_levels_for_a_binary_column_and_an_empty_cell(tmp_path):
+    data = made()
+    data["treated"] = np.arange(len(data)) % 2
+    data["h"] = np.where((data.x > 2) & (data.g != "c"), "v", "u")
+    fit = fp.regress("I(z + treated) ~ treated + g * h", data)
+    fit.report(tmp_path / "report.md")
+    text = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "where treated is 1 rather than 0" in text
+    assert "explain them: g = c × h = v." in text
+    assert "explain them: g[T.c]:h[T.v]." in " ".join(str(fit).split())

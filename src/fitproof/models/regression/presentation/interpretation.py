@@ -9,6 +9,7 @@ import numpy as np
 from fitproof.display.language import local, say, sentences
 from fitproof.display.phrases import p_text
 from fitproof.inference.wald import SIGNIFICANT
+from fitproof.models.regression.effects.discovery import is_binary
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import (
     Change,
@@ -135,16 +136,19 @@ def _changes(fit: FittedRegression) -> tuple[dict[int, Change], list[str]]:
             for column, level in zip(term.columns, factor.levels[1:], strict=True):
                 changes[column] = other_level(titles[term.name], level, factor.levels[0])
         elif factor.labels(True) == [factor.name]:
-            changes[first] = rise_of(factor, steps[first], _is_date(fit, factor))
+            changes[first] = _change_of_number(fit, factor, steps[first])
         else:
             tangled.append(term.name)
     return changes, tangled
 
 
-def _is_date(fit: FittedRegression, factor: Factor) -> bool:
+def _change_of_number(fit: FittedRegression, factor: Factor, step: float) -> Change:
     if fit.kept_training is None or factor.column is None:
-        return False
-    return Columns(fit.training.as_read, fit.training.rows).holds_dates(factor.column)
+        return rise_of(factor, step, False)
+    columns = Columns(fit.training.as_read, fit.training.rows)
+    if not factor.wrapper and is_binary(factor.numbers(columns)):
+        return other_level(factor.title, "1", "0")
+    return rise_of(factor, step, columns.holds_dates(factor.column))
 
 
 def _by_strength(fit: FittedRegression, places: list[int]) -> list[int]:

@@ -42,6 +42,11 @@ def factor_titles(fit: FittedRegression) -> dict[str, str]:
 
 def column_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
     """For each kept column of a formula."""
+    columns = _all_parts(fit)
+    return [columns[j] for j in fit.aliasing.kept]
+
+
+def _all_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
     assert fit.encoder is not None
     titles = factor_titles(fit)
 
@@ -52,8 +57,7 @@ def column_parts(fit: FittedRegression) -> list[tuple[Part, ...]]:
         names = factor.labels(reduced)
         return [Part(factor, titles[name] if name == factor.name else name) for name in names]
 
-    columns = fit.encoder.products(parts)
-    return [columns[j] for j in fit.aliasing.kept]
+    return list(fit.encoder.products(parts))
 
 
 def has_cell_means(fit: FittedRegression) -> bool:
@@ -78,6 +82,17 @@ def column_labels(fit: FittedRegression, within: Setting = "table") -> list[str]
     if fit.encoder is None:
         return column_names(fit)
     return [_TIMES.join(part.label(within) for part in parts) for parts in column_parts(fit)]
+
+
+def redundant_labels(fit: FittedRegression) -> dict[str, str]:
+    """By name, the columns that were left out, as a paper names them."""
+    if fit.encoder is None or not fit.aliasing.columns:
+        return {}
+    parts = _all_parts(fit)
+    return {
+        fit.columns[j]: _TIMES.join(part.label("sentence") for part in parts[j])
+        for j in fit.aliasing.columns
+    }
 
 
 def with_intercept(fit: FittedRegression, columns: list[str]) -> list[str]:

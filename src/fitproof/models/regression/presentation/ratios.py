@@ -9,6 +9,7 @@ import pandas as pd
 from fitproof.arrays import Floats, Indices
 from fitproof.display.language import say
 from fitproof.display.phrases import few, spaced
+from fitproof.display.spelling import as_typed
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import round_step, step_text
 from fitproof.models.regression.presentation.labels import factors_of, term_labels
@@ -114,12 +115,13 @@ def ratio_remarks(fit: FittedRegression) -> list[str]:
     found, labels, curved = [], term_labels(fit), curved_terms(fit)
     smooths = smooth_terms(fit)
     if names := few([labels[name] for name in curved if name not in smooths]):
+        drawing = as_typed('plot("effects")')
         found.append(
             say(
                 f"No ratio is given for {names}, since a curve's columns cannot move one at a "
-                'time. plot("effects") draws the curve.',
+                f"time. {drawing} draws the curve.",
                 spaced(names, "是曲线的组成部分，各列不能单独变动，故不给出比值；")
-                + '曲线见 plot("effects")。',
+                + f"曲线见 {drawing}。",
             )
         )
     if any(len(t.factors) > 1 and t.name not in curved for t in fit.structure.kept_terms):

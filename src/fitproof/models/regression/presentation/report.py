@@ -17,7 +17,12 @@ from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.forest import has_forest
 from fitproof.models.regression.presentation.interpretation import interpret
 from fitproof.models.regression.presentation.joint_readings import effect_blocks
-from fitproof.models.regression.presentation.labels import column_labels, factors_of, term_labels
+from fitproof.models.regression.presentation.labels import (
+    column_labels,
+    factors_of,
+    redundant_labels,
+    term_labels,
+)
 from fitproof.models.regression.presentation.matrices import coefficient_matrices
 from fitproof.models.regression.presentation.plots import knows_groups, plot_fit
 from fitproof.models.regression.presentation.ratios import step_remarks
@@ -83,7 +88,8 @@ def _model(fit: FittedRegression, checks: Checks | None) -> list[Block]:
         grids = [coefficient_grid(fit, vif)]
         steps = step_remarks(fit)
     grids += [*summary.thresholds(fit), *summary.further_grids(fit), *_whole_terms(fit)]
-    remarks = sentences(*_roles(fit), *steps, *summary.remarks(fit), *adjustment_remarks(fit))
+    reading = summary.remarks(fit, redundant_labels(fit))
+    remarks = sentences(*_roles(fit), *steps, *reading, *adjustment_remarks(fit))
     return [
         Paragraph(_method(fit)),
         *summary.equations(fit),

@@ -1,5 +1,6 @@
 """A fit in words and tables."""
 
+from collections.abc import Mapping
 from itertools import compress
 
 import numpy as np
@@ -91,15 +92,15 @@ def measures(fit: FittedRegression) -> Facts:
     return statistics_of(found)
 
 
-def remarks(fit: FittedRegression) -> list[str]:
-    """Sentences on how to read the coefficients and their errors."""
+def remarks(fit: FittedRegression, labels: Mapping[str, str] | None = None) -> list[str]:
+    """Sentences on how to read the coefficients and their errors. `labels` rename columns."""
     return [
         *fit.family.describe(),
         *matrix_key(fit),
         *cut_short(fit),
         *_readings(fit),
         *ratio_remarks(fit),
-        *_left_out(fit),
+        *_left_out(fit, labels or {}),
         *error_remarks(fit),
         *instrument_remarks(fit),
         *_cautions(fit),
@@ -204,7 +205,7 @@ def _readings(fit: FittedRegression) -> list[str]:
     return found
 
 
-def _left_out(fit: FittedRegression) -> list[str]:
+def _left_out(fit: FittedRegression, labels: Mapping[str, str]) -> list[str]:
     aliased = fit.aliased
     if aliased and fit.groups and fit.groups.absorbed:  # A note names those that they explain.
         aliased = tuple(compress(aliased, np.diff(fit.aliasing.relations.indptr) > 1))
@@ -214,7 +215,7 @@ def _left_out(fit: FittedRegression) -> list[str]:
             say(f"the linear part of {own[c]}", f"{own[c]} 的线性部分") if c in own else c
             for c in aliased
         )
-    if not (names := few(aliased)):
+    if not (names := few([labels.get(name, name) for name in aliased])):
         return []
     return [
         say(
