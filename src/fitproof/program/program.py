@@ -207,7 +207,7 @@ class Piece:
         if not (isinstance(self.function, Piecewise) and self.design.matrix.is_explicit):
             return None
         squares = self.design.squared_norms(None)
-        if squares.max() <= _FAR_APART**2 * squares.min(where=squares > 0, initial=np.inf):
+        if squares.max(initial=0) <= _FAR_APART**2 * squares.min(where=squares > 0, initial=np.inf):
             return None
         if not self.is_constraint:  # Its rows are added up, and so share one unit.
             return np.asarray(np.where(squares > 0, squares, squares[squares > 0].min()) ** -0.5)

@@ -27,8 +27,9 @@ from fitproof.solvers.steps.gram_quadratic import DELICATE
 
 # A copy of 16 MB still fits the last cache.
 _MOST_ENTRIES = 1 << 21
-# From here on, the stretches of least squares are as quick, unless a ridge changes its factor.
-_SQUARES_ENTRIES = 1 << 19
+# Outside these, the stretches of least squares are about as quick, and exact, unless a ridge
+# changes its factor.
+_SQUARES_ENTRIES = range(1 << 14, 1 << 19)
 # Proximal Newton cross-validates so few in a second or two, where the compiler takes ten.
 _FEW_COEFFICIENTS, _FEW_ENTRIES = 40, 1 << 15
 # A dense copy may have so many entries for each that is stored, which costs more to read.
@@ -56,7 +57,7 @@ class Continuation:
         else:
             is_known = isinstance(function, RowSum) and type(function.loss) in _LINKS
         entries, matrix = design.shape[0] * design.shape[1], design.matrix
-        if loss.is_quadratic and entries >= _SQUARES_ENTRIES:
+        if loss.is_quadratic and entries not in _SQUARES_ENTRIES:
             is_known &= ray.direction.penalty.has_l2
         if loss.is_quadratic:  # A pure ridge has an exact answer, which one factor gives.
             is_known &= ray[0].penalty.has_l1 or ray[0].penalty.has_bounds
