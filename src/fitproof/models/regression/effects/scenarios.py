@@ -73,10 +73,10 @@ class Margins:
             raise InputError(
                 say(
                     "Effects and means are averages over the fitted rows, which neither a loaded "
-                    "model, a fit in pieces nor an estimator's result_ keeps. Fit those rows with "
-                    "fp.regress, and stream=False.",
+                    "model, a fit in pieces nor an estimator's result_ keeps. Fit those rows again "
+                    "by a formula, with stream=False.",
                     "边际效应和边际均值要对建模数据求平均，而载入的模型、分块拟合的模型和估计器的 "
-                    "result_ 都不保留这些数据。请用 fp.regress 并设 stream=False 重新拟合。",
+                    "result_ 都不保留这些数据。请用公式并设 stream=False 重新拟合。",
                 )
             )
         return self.fit.encoder
