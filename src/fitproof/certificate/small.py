@@ -1,7 +1,8 @@
 """The duality gap of `duality.py` where there is no penalty, and the design is small and plain.
 
 Every column is pinned, so the dual is u = f'(η) + f''(η)·move for one Newton step's move, and only
-the rows have gaps. Whatever needs more care gives None.
+the rows have gaps. The step is then taken, which adds digits and lowers the objective by less than
+the gap. Whatever needs more care gives None.
 """
 
 from typing import NamedTuple
@@ -32,11 +33,11 @@ def judge_likelihood(
     (value, slopes), curvature = function.evaluate(eta), function.curvature(eta)
     if (found := design.factor(curvature.weights)) is None:
         return None
-    move = design.apply(-found[0].solve(design.adjoint(slopes)))
+    move = design.apply(step := -found[0].solve(design.adjoint(slopes)))
     if function.can_escape and not function.has_margin(eta, curvature, move, slopes):
         return None
     excess = function.dual_gap(eta, curvature, move, 1.0)
-    return _judged(design.to_user(theta), value, excess, eta, *found)
+    return _judged(design.to_user(theta + step), value, excess, eta + move, *found)
 
 
 def judge_squares(
@@ -47,7 +48,7 @@ def judge_squares(
     factor: CholeskyFactor,
     lengths: Floats,
 ) -> Judged | None:
-    """For ½ Σ weight·(Zθ + offset)², by the design's own factor. The step refines θ too."""
+    """For ½ Σ weight·(Zθ + offset)², by the design's own factor."""
     coefficients = design.to_user(theta)
     residuals, gradient = design.residuals(coefficients, offset, weights)
     step, slopes = factor.solve(gradient), residuals if weights is None else residuals * weights
