@@ -418,11 +418,11 @@ def test_leaving_one_out_of_large_square_data_matches_refits(count, shape, inter
 @pytest.mark.parametrize(
     ("shape", "count"),
     [
-        ((100_000, 20), 60),
-        ((1300, 900), 3),
-        ((900, 1300), 3),
-        ((1400, 800), 40),
-        ((100, 20_000), 3),
+        ((200_000, 20), 60),
+        ((2400, 1600), 3),
+        ((1600, 2400), 3),
+        ((2600, 1500), 40),
+        ((100, 40_000), 3),
     ],
 )
 def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count, monkeypatch):
@@ -430,9 +430,11 @@ def test_leaving_one_out_needs_less_than_a_copy_of_x(shape, count, monkeypatch):
     monkeypatch.setattr(compile._usage, "seconds", np.inf)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=shape), rng.normal(size=shape[0])
-    X[:, 0] *= 1e4 if (shape, count) == ((1300, 900), 3) else 1
+    X[:, 0] *= 1e4 if (shape, count) == ((2400, 1600), 3) else 1
     model = ours.RidgeCV(np.geomspace(10, 1e4, count)).fit(X, y)
-    assert peak_memory(model, X, y) < X.nbytes
+    # The manual's promise is for 30 MB or more, on two threads: each thread holds a block.
+    with threadpool_limits(2):
+        assert peak_memory(model, X, y) < X.nbytes
 
 
 @pytest.mark.parametrize("form", FORMS)
