@@ -19,7 +19,10 @@ from fitproof.models.regression.refitting.effort import each_fold, effort_of_fit
 from fitproof.models.regression.refitting.parts import halves
 from fitproof.models.regression.refitting.recipe import Recipe, fit_independent
 from fitproof.models.regression.refitting.screening import screened
-from fitproof.models.regression.selection.candidates import LikelihoodCandidates
+from fitproof.models.regression.selection.candidates import (
+    LikelihoodCandidates,
+    SeparatedCandidates,
+)
 from fitproof.solve.folds import random_source
 from fitproof.tables.formula.encoder import FormulaTerm
 from fitproof.threads import own_threads, silenced
@@ -223,7 +226,7 @@ def _tests(recipe: Recipe, terms: Sequence[FormulaTerm], trust: float, refits: b
     except UnboundedError:
         if not has_ratio:
             raise
-        return _likelihood_ratios(LikelihoodCandidates(family, sample), terms, range(len(terms)))
+        return _likelihood_ratios(SeparatedCandidates(family, sample), terms, range(len(terms)))
     structure = Structure(estimate.family, terms, aliasing, len(estimate.names))
     errors = errors_of(estimate, structure, cov)
     if (root := errors.root) is None:

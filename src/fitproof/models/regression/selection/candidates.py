@@ -194,10 +194,12 @@ class LikelihoodCandidates(Candidates):
 
     def _limit(self, sample: Sample) -> Score:
         """The score that a separated model nears as its coefficients grow."""
+        return self._score(self._near_limit(sample))
+
+    def _near_limit(self, sample: Sample) -> Estimate:
         loss = self.family.penalised_loss(sample)
         with silenced(StoppedWarning):
-            ridge = _FAINT_RIDGE * SquaredL2(loss.spread() ** 2)
-            return self._score(self.family.fit(sample, ridge))
+            return self.family.fit(sample, _FAINT_RIDGE * SquaredL2(loss.spread() ** 2))
 
     def _score(self, estimate: Estimate) -> Score:
         sample, parameters = estimate.sample, self.family.parameter_count(estimate)
@@ -208,6 +210,13 @@ class LikelihoodCandidates(Candidates):
     @property
     def _is_wide(self) -> bool:
         return len(self.sample.names) + self.sample.intercept > self.sample.n
+
+
+class SeparatedCandidates(LikelihoodCandidates):
+    """Parts of a separated model. Most are separated too, which their scores need no proof of."""
+
+    def _estimate(self, columns: Columns, sample: Sample) -> Estimate:
+        return self._near_limit(sample) if sample.names else self.family.fit(sample)
 
 
 def _batches(changes: list[Columns], rows: int) -> Iterator[list[Columns]]:
