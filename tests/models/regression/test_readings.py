@@ -221,3 +221,39 @@ def test_a_report_names_levels_for_a_binary_column_and_an_empty_cell(tmp_path):
     assert "where treated is 1 rather than 0" in text
     assert "explain them: g = c × h = v." in text
     assert "explain them: g[T.c]:h[T.v]." in " ".join(str(fit).split())
+
+
+def test_an_interval_across_zero_keeps_its_signs():
+    table = TABLE.assign(y=-TABLE.bowl - 0.05 * TABLE.x)
+    peer = smf.ols("y ~ x + I(x**2)", table).fit().t_test([0, 1, 2 * table.x.mean()])
+    low, high = peer.conf_int()[0]
+    assert low < peer.effect[0] < 0 < high
+    fit = fp.regress("y ~ x + I(x^2)", table)
+    for lang, pattern in {
+        "en": r"differs by (\S+) \(95% CI (\S+) to (\+\S+),",
+        "zh": r"相应变化 (\S+)（95% 置信区间 (\S+)～(\+[\d.]+)，",
+    }.items():
+        told = re.search(pattern, words(fit, lang)).groups()
+        assert_allclose(list(map(float, told)), [peer.effect[0], low, high], 5e-3)
+
+
+def test_a_logarithm_in_an_interaction_is_read_by_shares():
+    table = TABLE.assign(income=np.exp(4 * TABLE.x))
+    peer = smf.ols("np.log(amount) ~ np.log(income) * g", table).fit()
+    rises = peer.predict(table.assign(income=1.1 * table.income)) - peer.fittedvalues
+    text = words(fp.regress("log(amount) ~ log(income) * g", table))
+    told = number_after("where income is 10% higher, the typical amount is higher by", text)
+    assert told == pytest.approx(100 * np.expm1(rises.mean()), rel=5e-3)
+    assert "curved" not in text
+
+
+def test_under_a_link_an_interactions_test_names_its_scale():
+    assert "on the scale of log E(count)." in words(fp.regress("count ~ x * g", TABLE, "poisson"))
+    assert "on the scale of" not in words(fp.regress("count ~ x * g", TABLE))
+
+
+def test_a_line_for_all_levels_has_no_levels_colour():
+    figure = fp.regress("noise ~ x * g + z", TABLE).plot("effects")
+    of_levels = {line.get_color() for line in figure.legends[0].legend_handles}
+    assert len(of_levels) == 3
+    assert figure.axes[2].lines[-1].get_color() not in of_levels

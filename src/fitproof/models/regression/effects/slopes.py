@@ -45,9 +45,17 @@ class AverageEffects:
 
 
 def average_effects(
-    margins: Margins, of: Any = None, at: Any = None, by: Any = None, scale: str = "response"
+    margins: Margins,
+    of: Any = None,
+    at: Any = None,
+    by: Any = None,
+    scale: str = "response",
+    per_log: bool = False,
 ) -> AverageEffects:
-    """The rows go by variable, then by the values of `at`, by class, and by the groups of `by`."""
+    """The rows go by variable, then by the values of `at`, by class, and by the groups of `by`.
+
+    With `per_log`, a slope is against the number's natural logarithm.
+    """
     fit, on_link, fixed = margins.fit, is_link(scale), margins.coded(at)
     chosen = [margins.variable(name) for name in dict.fromkeys(names_of(of))]
     margins.require_movable(chosen := chosen or margins.movable or margins.listed)
@@ -72,7 +80,7 @@ def average_effects(
         for point in itertools.product(*fixed.values()):
             scenario = margins.at(dict(zip(fixed, map(np.asarray, point), strict=True)))
             for variable in dict.fromkeys(each for each, _ in changes):
-                for level, part in _effects_of(scenario, variable, shares, on_link):
+                for level, part in _effects_of(scenario, variable, shares, on_link, per_log):
                     parts[variable, level].append(part)
         found = Quantities.stacked([part for each in parts.values() for part in each]).judged(fit)
     axes = [pd.DataFrame({"effect": [_label(*change) for change in changes]})]
@@ -155,7 +163,7 @@ def _levels(columns: Columns, name: str) -> tuple[Indices, list[str]]:
 
 
 def _effects_of(
-    scenario: Scenario, variable: Variable, shares: Shares, on_link: bool
+    scenario: Scenario, variable: Variable, shares: Shares, on_link: bool, per_log: bool
 ) -> Iterator[tuple[int, Quantities]]:
     if variable.levels:
         first = scenario.shifted({variable: np.array(0)})
@@ -164,7 +172,8 @@ def _effects_of(
             yield level, scenario.average(shares, on_link, [(other, 1.0), (first, -1.0)])
         return
     above, below = _neighbours(scenario, variable)
-    factor = 1 / np.where(above > below, above - below, np.nan)
+    unit = scenario.of(variable) if per_log else 1
+    factor = unit / np.where(above > below, above - below, np.nan)
     upper, lower = (scenario.shifted({variable: x}) for x in (above, below))
     yield 0, scenario.average(shares, on_link, [(upper, factor), (lower, -factor)])
 

@@ -52,7 +52,11 @@ def rise_of(factor: Factor, step: float, is_date: bool) -> Change:
     """A logarithm's is a share of the number itself."""
     if (found := logarithm(factor.argument)) is None or factor.wrapper:
         return rise(factor.title, step, is_date)
-    name, unit = found
+    return relative_rise(*found)
+
+
+def relative_rise(name: str, unit: float = 1.0) -> Change:
+    """`unit` is the natural logarithm of the base in which the number is measured."""
     words = say(f"where {name} is 10% higher", spaced(name, "每增加 10%"))
     return Change(words, "原来", math.log(1.1) / unit)
 
@@ -168,10 +172,15 @@ class Scale:
     def clause(self, change: Change, values: Floats) -> str:
         """`values` are the estimate and the ends of its interval, for one unit."""
         values, quantity = change.step * values, self.quantity
+        is_unsure = has_tests(self.fit) and bool(values[1] < 0 < values[2])
         if self.log_unit is not None and not self.in_percent:
             size, *ends = (each[1:] for each in self.figures(values))
             english = f"{change.words}, multiply {quantity} by {size}"
             chinese = spaced(change.words, "，", quantity, f"为{change.baseline}的 {size} 倍")
+        elif is_unsure:  # After "lower by", a negative end would stand for a rise.
+            size, *ends = self.figures(values)
+            english = f"{change.words}, {quantity} differs by {size}"
+            chinese = spaced(change.words, "，", quantity, "相应变化", size)
         else:
             if self.log_unit is not None:
                 with np.errstate(over="ignore"):
@@ -184,8 +193,7 @@ class Scale:
         if not has_tests(self.fit) or np.isnan(values[1]):
             return say(english, chinese)
         title, (low, high) = interval_title(self.fit.family.has_prior), ends
-        doubt = say(", so the direction is in doubt", "，方向尚不能确定")
-        doubt *= bool(values[1] < 0 < values[2])
+        doubt = say(", so the direction is in doubt", "，方向尚不能确定") * is_unsure
         return say(
             f"{english} ({title} {low} to {high}{doubt})",
             f"{chinese}（{title} {low}～{high}{doubt}）",

@@ -53,10 +53,16 @@ def plot_effects(
     if exposure := common_exposure(margins):
         held = ", ".join(f"{name} = {value_text(v, 3)}" for name, v in exposure[1].items())
         y, label = y * exposure[0], label + f"\n({short(held)})" * bool(held)
+    splits = {
+        each: _usual_split(margins, each) if by is None else margins.variable(by)
+        for each in chosen[:count]
+    }
+    # Beside a legend, a single line in the first colour would be read as the first level's.
+    single = "0.15" if any(splits.values()) else "C0"
     for place, (panel, variable) in enumerate(zip(panels, chosen[:count], strict=False)):
-        split = _usual_split(margins, variable) if by is None else margins.variable(by)
+        split = splits[variable]
         try:
-            _draw(panel, margins, y, variable, None if split is variable else split, level)
+            _draw(panel, margins, y, variable, None if split is variable else split, level, single)
         except InputError:  # As log(a - b) has no value for some a, at the mean of b.
             if of is not None or by is not None:
                 raise
@@ -141,7 +147,9 @@ def _draw(
     variable: Variable,
     split: Variable | None,
     level: float,
+    single: str,
 ) -> None:
+    """`single` is the colour of a line that is alone in its panel."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     x = _values(variable, False)
@@ -150,7 +158,7 @@ def _draw(
     _draw_data(panel, margins, y, variable, split, shifts)
     lines = []
     for k, shift in enumerate(shifts):
-        style = {"color": f"C{k % 10}", "zorder": 3}
+        style = {"color": f"C{k % 10}" if len(shifts) > 1 else single, "zorder": 3}
         if variable.levels:
             lines += panel.plot(x + shift, middle[k], "o", markersize=6, **style)
             panel.vlines(x + shift, lower[k], upper[k], linewidth=2, **style)

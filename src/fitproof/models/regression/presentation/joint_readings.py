@@ -23,8 +23,11 @@ from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import (
     Change,
     Scale,
+    has_link,
     has_tests,
+    logarithm,
     other_level,
+    relative_rise,
     rise,
     round_step,
 )
@@ -141,15 +144,24 @@ class _Reading:
         fit = self.margins.fit
         return Scale.of_coefficients(fit)[0] if _scale(fit) == "link" else Scale.of_response(fit)
 
+    @lazy
+    def is_logged(self) -> bool:
+        """Then it is read by shares. A logarithm's slope is no guide to a step of fixed size."""
+        factors = [f for f in self.margins.encoder.factors.values() if self.variable.is_in(f)]
+        logarithms = filter(None, (logarithm(factor.argument) for factor in factors))
+        return any(name == self.variable.name for name, _ in logarithms)
+
     def effects(self, at: Any = None, scale: str | None = None) -> pd.DataFrame:
         scale = scale or _scale(self.margins.fit)
-        found = average_effects(self.margins, [self.variable.name], at, scale=scale)
+        found = average_effects(self.margins, [self.variable.name], at, None, scale, self.is_logged)
         return found.found.table(found.index, 0.95)
 
     def change(self, level: int) -> Change:
         name, levels = self.variable.name, self.variable.levels
         if levels:
             return other_level(name, levels[level + 1], levels[0])
+        if self.is_logged:
+            return relative_rise(name)
         return rise(name, round_step(self.variable.values), self.variable.is_date)
 
     def paragraph(self) -> str:
@@ -237,8 +249,9 @@ class _Reading:
             return ""
         each = self._at_each(variable, points, 0)
         words = say(
-            f"The fitted relation is curved: the effect is {each}.",
-            f"拟合的关系是曲线，效应随取值而变：{each}。",
+            f"The fitted relation is curved: the effect is {each}. These are slopes, which hold "
+            "only for small changes.",
+            f"拟合的关系是曲线，效应随取值而变：{each}。这些数值由斜率折算，只适用于小幅变动。",
         )
         return sentences(words, self._turning_point())
 
@@ -282,7 +295,13 @@ class _Reading:
                 f"The effect of {levels[row + 1]} against {levels[0]}",
                 f"“{levels[row + 1]}”相对于“{levels[0]}”的效应",
             )
-        return sentences(say(f"{which} is {each}.", f"{which}在 {each}。"), self._test(other))
+        fit, test = self.margins.fit, self._test(other)
+        # A link alone makes these figures differ, so their spread is not what is tested.
+        if test and has_link(fit) and _scale(fit) == "response":
+            left = fit.family.left_side(fit.response)[0]
+            caveat = f"That test is on the scale of {left}."
+            test = sentences(test, say(caveat, spaced("该检验是在", left, "的尺度上进行的。")))
+        return sentences(say(f"{which} is {each}.", f"{which}在 {each}。"), test)
 
     def _test(self, other: Variable) -> str:
         fit, encoder = self.margins.fit, self.margins.encoder

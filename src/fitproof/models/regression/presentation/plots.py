@@ -177,7 +177,10 @@ def _typical_rows(fit: FittedRegression) -> dict[int, str]:
     order = np.argsort(risk, kind="stable")
     if strata is not None:
         largest = np.sort(np.argsort(-np.bincount(strata), kind="stable")[:_MOST_NAMED_CURVES])
-        members = {family.strata_names[k]: order[strata[order] == k] for k in largest}
+        names = [family.strata_names[k] for k in largest]
+        if all(name.isdigit() for name in names):  # A bare code would not say what it is.
+            names = [say(f"stratum {name}", f"层 {name}") for name in names]
+        members = {name: order[strata[order] == k] for name, k in zip(names, largest, strict=True)}
         return {
             rows[len(rows) // 2]: say(f"{name}, median risk", f"{name}，中位风险")
             for name, rows in members.items()
