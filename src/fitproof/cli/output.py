@@ -120,7 +120,7 @@ def frame_record(frame: "pd.DataFrame") -> dict[Any, Any]:
 def diagnostics_record(found: "Diagnostics") -> dict[str, Any]:
     record = {each.name: getattr(found, each.name) for each in fields(found) if each.name != "fit"}
     del record["standardized_effects"]  # They serve the plot.
-    for name in ("proportional_hazards", "smooths"):
+    for name in ("proportional_hazards", "proportional_odds", "smooths"):
         record[name] = None if record[name] is None else frame_record(record[name])
     for name in ("random_effects", "outlying_groups"):
         record[name] = None if record[name] is None else record[name].to_dict("records")

@@ -93,7 +93,10 @@ class FamilyOptions:
                     )
                 )
         if self.levels is not None:
-            options["levels"] = items(self.levels)
+            levels = items(self.levels)
+            if len(levels) == 1:  # One level is no order, so Chinese commas must part them.
+                levels = items(self.levels.replace("，", ",").replace("、", ","))
+            options["levels"] = levels
         return kind(**options)
 
 

@@ -13,7 +13,8 @@ _OPTION = (
 # Users' names stand in quotes, and their formulas in calls. Both are matched only to be passed by.
 _ADVICE = re.compile(
     rf"""(?<![A-Za-z0-9_.=-])(?:{_OPTION}(?: \((?P<own>--[^)]*)\)|（(?P<its>--[^）]*)）)?"""
-    r"""|(?P<method>[\w.]+)\((?P<inside>(?:[^()]|\([^()]*\))*)\)(?P<again> (?:or|或) --[\w-]+)?"""
+    r"""|(?P<method>[\w.]+)\((?P<inside>(?:[^()]|\([^()]*\))*)\)"""
+    r"""(?P<again>(?:,? or|[， ]或) --[\w-]+)?"""
     r"""|'[^']*'|"[^"]*")|“[^”]*”""",
     re.ASCII,
 )
@@ -50,6 +51,8 @@ def _respelt(found: re.Match[str], flags: Callable[[], Collection[str]]) -> str 
         return found["own"] or found["its"] or _option(found["name"], found["value"], flags())
     if found["method"] == "plot" and (kind := re.fullmatch(r'"(\w+)"', found["inside"])):
         return f"--plot FILE --plot-kind {kind[1]}" if "--plot-kind" in flags() else None
+    if found["again"] and found["method"].istitle():  # Such as Cox(event="status") or --event.
+        return flag if (flag := found["again"].split()[-1]) in flags() else None
     option = re.fullmatch(_OPTION, found["inside"] or "")
     if not found["method"] or (found["inside"] and not option):
         return None

@@ -58,7 +58,8 @@ class Diagnostics(Checks, Result):
         Pearson's χ² over its degrees of freedom, which is about 1 if the counts vary as modelled.
     overdispersion_test : Check
         Dean and Lawless's one-sided score test of a Poisson or grouped binomial fit.
-    proportional_hazards : DataFrame
+    proportional_hazards, proportional_odds : DataFrame
+        Score tests of a Cox or an ordinal model, for each term and for all (`GLOBAL`).
     random_effects, outlying_groups : DataFrame
         For each random effect, its number of groups and a test of normality; and the groups that
         lie further out than chance allows. `standardized_effects` has the values behind both.

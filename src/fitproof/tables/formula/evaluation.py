@@ -195,7 +195,12 @@ class Evaluation:
             return np.empty(0)
         if name is None or not columns.holds_dates(name) or columns.series(name).dtype.kind == "m":
             written = shown(ast.unparse(node))
-            raise ValueError(say(f"{written} is no column of dates", f"{written} 不是日期列"))
+            hint = "", ""
+            if name is not None and columns.holds_levels(name):  # As in grade >= "high".
+                hint = ". To choose levels, use == or %in%", "。选取水平请用 == 或 %in%"
+            raise ValueError(
+                say(f"{written} is no column of dates{hint[0]}", f"{written} 不是日期列{hint[1]}")
+            )
         days, column = columns.numbers(name), columns.table.column(name)
         if (zone := getattr(column.dtype, "tz", None)) is None:
             return days

@@ -351,9 +351,11 @@ def _unwrapped(tree: ast.expr) -> tuple[str | None, ast.expr, tuple[list[Any], d
     raise InputError(
         say(
             f"The options in {shown(ast.unparse(tree))} are not allowed. Examples: poly(x, 2), "
-            "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), offset(log(t)).",
+            "poly(x, 2, raw=True), bs(x, df=5), C(group, Treatment('control')), "
+            "factor(group, levels=c('low', 'high')), offset(log(t)).",
             f"{shown(ast.unparse(tree))} 中的选项无效。示例：poly(x, 2)、poly(x, 2, raw=True)、"
-            "bs(x, df=5)、C(group, Treatment('control'))、offset(log(t))。",
+            "bs(x, df=5)、C(group, Treatment('control'))、"
+            "factor(group, levels=c('low', 'high'))、offset(log(t))。",
         )
     )
 

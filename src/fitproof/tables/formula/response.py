@@ -36,6 +36,7 @@ def response_of(
     if factor.gives_own_labels(columns):
         codes = factor.learn_levels(columns)
         is_ordered = "levels" in factor.options[1] or bool(factor.calls("cut", "factor"))
+        is_ordered &= not factor.options[0]  # A reference level is moved out of its place.
         labels = pd.Categorical.from_codes(codes, pd.Index(factor.levels), is_ordered)
         return pd.Series(labels, columns.index, name=factor.name), None
     if name := factor.column:

@@ -16,7 +16,7 @@ from fitproof.inference.dispersion import Excess
 from fitproof.inference.residuals import Check
 from fitproof.inference.wald import SIGNIFICANT, critical_value
 from fitproof.models.regression.diagnostics.influence import Influence, basis_of, score_distance
-from fitproof.models.regression.diagnostics.term_tests import drift_tests
+from fitproof.models.regression.diagnostics.term_tests import drift_tests, odds_tests
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.fitting.errors import has_many_levels
@@ -43,6 +43,7 @@ class Checks:
     overdispersion: float | None = None
     overdispersion_test: Check | None = None
     proportional_hazards: pd.DataFrame | None = None
+    proportional_odds: pd.DataFrame | None = None
     random_effects: pd.DataFrame | None = None
     standardized_effects: dict[tuple[str, str], pd.Series] | None = None
     outlying_groups: pd.DataFrame | None = None
@@ -63,7 +64,9 @@ class Checks:
             found = _overlap(fit) | _of_rows(fit) if fit.groups is None else _of_grouped(fit)
         for name in found.keys() & {"leverage", "studentized_residual", "cooks_distance"}:
             found[name] = pd.Series(found[name], fit.training.index, name=name)
-        return cls(fit, **found, proportional_hazards=drift_tests(fit))
+        return cls(
+            fit, **found, proportional_hazards=drift_tests(fit), proportional_odds=odds_tests(fit)
+        )
 
     @property
     def durbin_watson(self) -> float | None:

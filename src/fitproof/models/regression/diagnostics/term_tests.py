@@ -1,5 +1,6 @@
 """Tests of whole terms."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -13,6 +14,7 @@ from fitproof.errors import InputError
 from fitproof.inference.support import is_untested, joint_test
 from fitproof.inference.wald import joint_p
 from fitproof.models.regression.families.family import Estimate
+from fitproof.models.regression.families.responses import is_whole
 from fitproof.models.regression.families.sample import Sample
 from fitproof.models.regression.fitted import OPTIMISTIC, FittedRegression
 from fitproof.models.regression.fitting.structure import Hypothesis
@@ -20,6 +22,8 @@ from fitproof.models.regression.groups.record import Groups
 from fitproof.operators.dense import DenseMatrix
 
 LIKELIHOOD_RATIO = say("likelihood ratio χ²", "似然比 χ²")
+# The test of proportional odds frees so many coefficients at most, and writes the design out.
+_MOST_PARTED, _MOST_ENTRIES = 500, 2e7
 
 
 def term_tests(fit: FittedRegression) -> pd.DataFrame:
@@ -141,14 +145,54 @@ def drift_tests(fit: FittedRegression) -> pd.DataFrame | None:
         return None
     score, information = drift
     directions = np.linalg.inv(estimate.bread.whole())
+    return _score_tests(fit, score, information, lambda own: np.linalg.qr(directions[:, own])[0])
+
+
+def odds_tests(fit: FittedRegression) -> pd.DataFrame | None:
+    """Score tests that each term's effect, and all, are the same at every threshold.
+
+    They take the rows as independent cases, so a fit with other errors has none.
+    """
+    estimate, cuts = fit.training.estimate, len(fit.family.thresholds())
+    sample, width = estimate.sample, 1 + len(estimate.sample.names)
+    if cuts < 2 or not cuts < cuts * width <= _MOST_PARTED or sample.n * width > _MOST_ENTRIES:
+        return None
+    if fit.cov != "classical" or not is_whole(sample.w):
+        return None
+    columns, directions = np.linalg.qr(np.column_stack([np.ones(sample.n), sample.X]))
+    if (parted := fit.family.parted_slopes(estimate, columns)) is None:
+        return None
+    score, information = parted
+    # What is left once the thresholds and the common slopes, which the model has, are allowed for.
+    fitted = np.hstack(
+        [np.kron(np.eye(cuts), np.eye(width, 1)), np.tile(np.eye(width)[:, 1:], (cuts, 1))]
+    )
+    shared = information @ fitted
+    explained = shared @ np.linalg.pinv(fitted.T @ shared, hermitian=True)
+    score, information = score - explained @ (score @ fitted), information - explained @ shared.T
+
+    def basis(own: list[int]) -> Floats:
+        axes = np.linalg.qr(directions[:, [0, *np.add(own, 1)]])[0][:, 1:]
+        return np.kron(np.eye(cuts)[:, 1:], axes)
+
+    return _score_tests(fit, score, information, basis)
+
+
+def _score_tests(
+    fit: FittedRegression,
+    score: Floats,
+    information: Floats,
+    basis_of: Callable[[list[int]], Floats],
+) -> pd.DataFrame:
+    """`basis_of` gives the orthonormal directions in which some columns' effects may change."""
     groups = [(term.name, list(term.columns)) for term in fit.structure.kept_terms if term.columns]
-    groups.append(("GLOBAL", list(range(len(score)))))
+    groups.append(("GLOBAL", list(range(len(fit.aliasing.kept)))))
     rows = []
     for _, columns in groups:
-        basis = np.linalg.qr(directions[:, columns])[0]
+        basis = basis_of(columns)
         values, vectors = np.linalg.eigh(basis.T @ information @ basis)
         is_testable = len(values) and values.min() > 1e-12
         statistic = (score @ basis @ vectors) ** 2 @ (1 / values) if is_testable else np.nan
-        rows.append((len(columns), statistic, joint_p(statistic, len(columns), None)))
+        rows.append((len(values), statistic, joint_p(statistic, len(values), None)))
     index = pd.Index([name for name, _ in groups], name="term")
     return pd.DataFrame(rows, index, ["df", "statistic", "p_value"])

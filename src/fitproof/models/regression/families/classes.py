@@ -25,7 +25,7 @@ from fitproof.models.regression.families.responses import codes_of, levels_of, r
 from fitproof.models.regression.families.sample import Sample, require_square
 from fitproof.solve.solution import Solution
 from fitproof.tables import ModelData
-from fitproof.tables.columns.labels import label_of
+from fitproof.tables.columns.labels import label_of, match_levels
 from fitproof.tables.columns.table import listed, shown
 from fitproof.terms import class_losses
 from fitproof.terms.loss import Loss
@@ -67,13 +67,6 @@ class Classes(Family):
 
     def _with_levels(self, data: ModelData, levels: Sequence[str]) -> tuple[Self, Sample]:
         name = shown(data.response.name)
-        if len(levels) < 2:
-            raise InputError(
-                say(
-                    f"The response {name} has one class only: {listed(levels)}.",
-                    f"因变量 {name} 只有一个类别：{listed(levels)}。",
-                )
-            )
         if len(levels) > _MOST_CLASSES:
             raise InputError(
                 say(
@@ -90,6 +83,13 @@ class Classes(Family):
             codes < 0,
             say(f"one of the levels {listed(levels)}", f"下列水平之一：{listed(levels)}"),
         )
+        if len(levels) < 2:
+            raise InputError(
+                say(
+                    f"The response {name} has one class only: {listed(levels)}.",
+                    f"因变量 {name} 只有一个类别：{listed(levels)}。",
+                )
+            )
         return replace(self, levels=tuple(levels)), Sample.of(data, codes)
 
     def statistics(self, estimate: Estimate) -> Statistics:
@@ -253,9 +253,13 @@ class Ordinal(Classes):
                 )
             )
         # A level that no row has would need two thresholds in one place.
-        return self._with_levels(
-            data, [level for level in given or present if level in present] or given
-        )
+        if given and -1 not in (used := set(match_levels(present, given, True))):
+            given = [given[k] for k in sorted(used)]
+        return self._with_levels(data, given or present)
+
+    def describe(self) -> list[str]:
+        order = " < ".join(self.levels)
+        return [say(f"The levels are in the order {order}.", f"因变量的等级顺序为：{order}。")]
 
     def loss(self, sample: Sample) -> Loss:
         return class_losses.Ordinal(
@@ -307,6 +311,21 @@ class Ordinal(Classes):
         scores = sample.matrix.apply(of_slopes.T).T * (above - below)[:, None]
         return np.asarray((scores + of_cuts @ of_thresholds) * sample.w[:, None])
 
+    def parted_slopes(self, estimate: Estimate, columns: Floats) -> tuple[Floats, Floats]:
+        """For each threshold in turn, of its own coefficients of `columns`, by Fisher's scoring."""
+        sample, width, count = estimate.sample, columns.shape[1], len(self.levels) - 1
+        rates = LOGIT.slope(estimate.solution.intercept - estimate.eta[:, None])
+        chances = np.maximum(estimate.fitted, np.finfo(float).tiny)
+        # A level's chance rises with the threshold above it, and falls with the one below.
+        score, information = np.zeros(count * width), np.zeros((count * width, count * width))
+        for level, chance in enumerate(chances.T):
+            cuts = range(max(level - 1, 0), min(level + 1, count))
+            moves = np.hstack([columns * rates[:, [k]] * (1 if k == level else -1) for k in cuts])
+            of_log, own = moves / chance[:, None], slice(cuts.start * width, cuts.stop * width)
+            score[own] += (sample.w * (sample.y == level)) @ of_log
+            information[own, own] += (moves.T * sample.w) @ of_log
+        return score, information
+
     def mean_interval(self, rows: Forecast) -> Ends:
         """P(class) = σ(a)·σ(-b)·(1 - exp(b - a)), with a and b its two thresholds less η."""
         cuts = np.concatenate([[-np.inf], rows.ancillary, [np.inf]])
@@ -325,7 +344,9 @@ class Ordinal(Classes):
 
 def _has_order(response: pd.Series) -> bool:
     if isinstance(response.dtype, pd.CategoricalDtype):
-        return bool(response.dtype.ordered) or response.dtype.categories.dtype.kind in "biuf"
+        values = response.dtype.categories  # Numbers may be shuffled to choose a reference.
+        is_sorted = values.is_monotonic_increasing or values.is_monotonic_decreasing
+        return bool(response.dtype.ordered) or (values.dtype.kind in "biuf" and is_sorted)
     return response.dtype.kind in "fb"
 
 

@@ -391,6 +391,10 @@ class Family(ABC):
         """Where effects might change over time: the score and information of such a change."""
         return None
 
+    def parted_slopes(self, estimate: "Estimate", columns: Floats) -> tuple[Floats, Floats] | None:
+        """Where thresholds share their slopes: the score and information of letting them part."""
+        return None
+
     # Prediction.
 
     @property

@@ -53,6 +53,7 @@ def findings(found: Checks, vif_table: bool = True) -> list[Block]:
         *_overlap(found, vif_table),
         *(Paragraph(as_typed(p)) for p in paragraphs if p),
         *hazards,
+        *_odds(found),
     ]
 
 
@@ -401,20 +402,50 @@ def _unchecked(found: Checks) -> str:
     return ""
 
 
-def _hazards(found: Checks) -> list[Block]:
-    if (tests := found.proportional_hazards) is None:
-        return []
-    labels = term_labels(found.fit)
+def _tests_grid(fit: FittedRegression, tests: pd.DataFrame, caption: str) -> Grid:
+    labels = term_labels(fit)
     names = [*(labels[name] for name in tests.index[:-1]), say(tests.index[-1], "整体")]
     cells = (map(text.statistic, tests["statistic"]), map(text.p_value, tests["p_value"]))
     rows = list(zip(names, map(str, tests["df"]), *cells, strict=True))
-    header = ["", say("df", "自由度"), "χ²", say("p", "P 值")]
+    return Grid(["", say("df", "自由度"), "χ²", say("p", "P 值")], rows, caption)
+
+
+def _odds(found: Checks) -> list[Block]:
+    if (tests := found.proportional_odds) is None:
+        return []
+    meaning = say(
+        "Proportional odds. The model takes each odds ratio to be the same at every threshold.",
+        "比例优势假定（平行线检验）：模型假定各变量的优势比在每个分割点上都相同。",
+    )
+    p, labels = tests["p_value"], term_labels(found.fit)
+    verdict = say(
+        "Over all terms, there is no clear sign against that.", "整体上尚不能认为该假定不成立。"
+    )
+    if np.isnan(p.iloc[-1]):
+        verdict = say("The data are too few to test all of that.", "数据太少，无法完成全部检验。")
+    elif p.iloc[-1] < SIGNIFICANT:
+        clearest = labels[str(p.iloc[:-1].idxmin())]
+        verdict = say(
+            f"They seem to differ, most clearly for {clearest}. With many rows even a small "
+            'difference shows. To see whether it matters, compare with family="multinomial".',
+            spaced("该假定可能不成立，以", clearest, "最为明显。样本量大时微小的差异也会显著，")
+            + '可与 family="multinomial" 的结果比较，看结论是否改变。',
+        )
+    return [
+        _tests_grid(found.fit, tests, say("Tests of proportional odds", "比例优势假定的检验")),
+        Paragraph(as_typed(sentences(meaning, verdict))),
+    ]
+
+
+def _hazards(found: Checks) -> list[Block]:
+    if (tests := found.proportional_hazards) is None:
+        return []
     meaning = say(
         "Proportional hazards. The model takes each effect to be the same at all times.",
         "比例风险假定：模型假定各变量的效应不随时间改变。",
     )
     return [
-        Grid(header, rows, say("Tests of proportional hazards", "比例风险假定的检验")),
+        _tests_grid(found.fit, tests, say("Tests of proportional hazards", "比例风险假定的检验")),
         Paragraph(sentences(meaning, _drift(found.fit, tests["p_value"]))),
     ]
 
