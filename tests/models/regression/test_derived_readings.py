@@ -119,13 +119,43 @@ def test_each_level_is_read_among_several_classes(data):
 
 
 def test_counts_are_drawn_at_the_prediction_s_exposure(data):
-    for right, family, usual in [
-        ("x + offset(log(z))", "poisson", data.z.mean()),
-        ("x", fp.families.Poisson("z"), np.exp(np.log(data.z).mean())),
-    ]:
+    usual = data.z.mean()
+    for right, family in [("x + offset(log(z))", "poisson"), ("x", fp.families.Poisson("z"))]:
         (panel,) = fp.regress(f"count ~ {right}", data, family).plot("effects").axes
         assert_allclose(panel.lines[0].get_ydata(), data["count"] / data.z * usual)
         assert f"z = {usual:.3g}" in panel.get_ylabel()
+
+
+def test_an_exposure_that_is_a_predictor_too_moves_the_count_both_ways(data):
+    table = data.rename(columns={"z": "at risk"})
+    fit = fp.regress("count ~ x + g + `at risk`", table, fp.families.Poisson("at risk"))
+    rows = pd.DataFrame({"x": data.x.mean(), "g": list("abcd"), "at risk": 1.0})
+    assert_allclose(fit.means("g", at={"at risk": 1}).table()["response"], fit.predict(rows))
+    slopes = fit.predict(table) * (fit.coef["at risk"] + 1 / data.z)
+    assert_allclose(fit.effects().table().estimate["at risk"], slopes.mean())
+
+
+@pytest.mark.parametrize(
+    "right", ["g", "g * z", "g + cut(z, 3)", "g + offset(log(z))", "g + z | k", "g + z + (1 | k)"]
+)
+def test_an_exposure_reads_as_its_offset(data, right):
+    given = fp.regress(f"count ~ {right}", data, fp.families.Poisson("z"))
+    written = fp.regress(f"count ~ offset(ln(z)) + {right}", data, "poisson")
+    for reading in (
+        lambda fit: fit.effects(),
+        lambda fit: fit.effects("z", scale="link"),
+        lambda fit: fit.effects("g", at={"z": [1.5, 2.5]}),
+        lambda fit: fit.means("g"),
+        lambda fit: fit.means("z", at={"z": [1.5, 2.5]}).pairs(),
+    ):
+        found, expected = reading(given), reading(written)
+        pd.testing.assert_frame_equal(found.table(), expected.table())
+        assert (found.title(), found.remarks()) == (expected.title(), expected.remarks())
+    for found, expected in zip(
+        *(fit.plot("effects").axes for fit in (given, written)), strict=True
+    ):
+        for a, b in zip(found.lines, expected.lines, strict=True):
+            assert_allclose(a.get_xydata(), b.get_xydata())
 
 
 def test_random_slopes_in_an_interaction_have_no_one_centre(data):

@@ -184,14 +184,12 @@ def test_means_of_counts_say_their_exposure_and_take_another():
     totals = TABLE.groupby("g")[["count", "z"]].sum()
     rates = totals["count"] / totals["z"]
     assert_allclose(fit.means("g", at={"z": 1000}).table()["response"], 1000 * rates)
-    usual = np.exp(np.log(TABLE.z).mean())
+    usual = TABLE.z.mean()
     assert_allclose(fit.means("g").table()["response"], usual * rates)
     assert f"Taken at z = {usual:.6g}" in words(fit.means("g"))
     assert "of log E(count)." in words(fit.means("g"))
-    by_offset = fp.regress("count ~ g + offset(log(z))", TABLE, "poisson")
-    assert f"Taken at z = {TABLE.z.mean():.6g}" in words(by_offset.means("g"))
-    for bad in (0, [1, 2], "many"):
-        with pytest.raises(fp.InputError, match="at= must set"):
+    for bad, message in ((0, "log.z.* -inf"), ("many", "at= must set")):
+        with pytest.raises(fp.InputError, match=message):
             fit.means("g", at={"z": bad})
 
 

@@ -349,6 +349,10 @@ class Encoder:
         own = self._coding, self.measures, self.groupings
         return Encoder(self._response, self.intercept, factors.values(), *own)
 
+    def with_offset(self, offset: Factor) -> "Encoder":
+        own = self._coding, self.measures, self.groupings
+        return Encoder(self._response, self.intercept, [*self.factors.values(), offset], *own)
+
     def keep(self, term_names: Iterable[str]) -> "Encoder":
         """The encoder of some of the terms, with their columns unchanged and in the same order."""
         wanted = set(term_names)

@@ -1,7 +1,6 @@
 """Estimated marginal means: predictions averaged over a grid of the other variables."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -111,29 +110,9 @@ def marginal_means(
                 "请指定要求均值的因子，且同一变量不能出现两次。",
             )
         )
-    name, exposure = margins.fit.family.roles().get("exposure"), None
-    if isinstance(at, Mapping) and name in at and name not in margins.variables:
-        exposure, at = at[name], {key: value for key, value in at.items() if key != name}
     fixed = margins.coded(at)
     shown_at = {v: fixed.pop(v) if v in fixed else _all_values(v) for v in (*groups, *own)}
-    found = means_at(margins, shown_at, len(own), fixed, weights == "proportional")
-    return found if name is None else _exposed(margins, found, name, exposure)
-
-
-def _exposed(margins: Margins, found: MarginalMeans, name: str, given: Any) -> MarginalMeans:
-    """At the exposure that is given, or else at its geometric mean, where the grid has it."""
-    logs = np.log(margins.columns.numbers(name))
-    usual = float(np.exp(np.average(logs, weights=margins.copies)))
-    values = Variable(name, logs).coded(usual if given is None else given)
-    if len(values) > 1 or values[0] <= 0:
-        raise InputError(
-            say(
-                f"at= must set the exposure {shown(name)} to one number above zero.",
-                f"at= 应把暴露量 {shown(name)} 设为一个正数。",
-            )
-        )
-    moved = replace(found.quantities, values=found.quantities.values + np.log(values[0] / usual))
-    return replace(found, quantities=moved, held={name: float(values[0])} | found.held)
+    return means_at(margins, shown_at, len(own), fixed, weights == "proportional")
 
 
 def common_exposure(margins: Margins) -> tuple[Floats, dict[str, float]] | None:
@@ -143,8 +122,7 @@ def common_exposure(margins: Margins) -> tuple[Floats, dict[str, float]] | None:
     """
     fit, sources = margins.fit, margins.encoder.offsets
     offsets = [margins.encoder.factors[source] for source in sources]
-    name = fit.family.roles().get("exposure")
-    if not (offsets or name) or fit.family.outputs or fit.family.risk_sign:
+    if not offsets or fit.family.outputs or fit.family.risk_sign:
         return None
     own = [v for v in margins.variables.values() if any(map(v.is_in, offsets))]
     is_log = np.allclose(fit.family.mean(np.ones(1), fit.parameters[len(fit.names) :]), np.exp(1))
@@ -153,12 +131,7 @@ def common_exposure(margins: Margins) -> tuple[Floats, dict[str, float]] | None:
     usual = {v: _typical(margins, v)[0][:1] for v in margins.variables.values()}
     there, here = margins.grid(usual, 1).values, margins.observed.values
     moves = sum((there[s][0] - here[s][0] for s in sources), np.zeros(len(margins.copies)))
-    held = {v.name: float(usual[v][0]) for v in own}
-    if name is not None:
-        logs = np.log(margins.columns.numbers(name))
-        held[name] = float(np.exp(np.average(logs, weights=margins.copies)))
-        moves += np.log(held[name]) - logs
-    return np.exp(moves), held
+    return np.exp(moves), {v.name: float(usual[v][0]) for v in own}
 
 
 def _all_values(variable: Variable) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Averages of a fit's predictions over rows in which some variables are set."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from fitproof.operators.matrix import Matrix
 from fitproof.tables.columns.table import shown
 from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.encoder import Encoder
+from fitproof.tables.formula.expressions import parse, quote, tokenize
 from fitproof.tables.formula.factors import Factor
 from fitproof.tables.formula.variables import Columns
 
@@ -69,6 +70,7 @@ class Margins:
 
     @lazy
     def encoder(self) -> Encoder:
+        """With a family's exposure as one more offset."""
         if self.fit.encoder is None or self.fit.kept_training is None:
             raise InputError(
                 say(
@@ -79,7 +81,11 @@ class Margins:
                     "result_ 都不保留这些数据。请用公式并设 stream=False 重新拟合。",
                 )
             )
-        return self.fit.encoder
+        if (exposure := self.fit.family.roles().get("exposure")) is None:
+            return self.fit.encoder
+        offset = Factor.of(parse(tokenize(f"offset(log({quote(exposure)}))")))
+        # Under a source of its own, as the formula may hold the same offset too.
+        return self.fit.encoder.with_offset(replace(offset, source=f"exposure {offset.source}"))
 
     @lazy
     def columns(self) -> Columns:
@@ -185,7 +191,7 @@ class Margins:
         return Scenario(self, columns, base.values | changed, base.rest) if settings else base
 
     def grid(self, settings: Settings, size: int) -> "Scenario":
-        """New rows, in which every variable is set. An exposure is at its geometric mean.
+        """New rows, in which every variable is set.
 
         Absorbed effects are at their mean, and random ones at zero.
         """

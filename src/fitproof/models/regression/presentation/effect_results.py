@@ -175,6 +175,8 @@ def _is_conditional(fit: FittedRegression) -> bool:
 
 
 def _predictor(fit: FittedRegression) -> str:
+    if "exposure" in fit.family.roles():  # The equation's side is a rate, this a count.
+        return f"log E({fit.response})"
     sides = fit.family.left_side(fit.response)
     return local(sides[0]) if len(sides) == 1 else say("the linear predictors", "各线性预测值")
 
@@ -314,9 +316,7 @@ class Means(_OfMeans):
 
     def _reading(self) -> list[str]:
         side = _predictor(self.fit)
-        if "exposure" in self.fit.family.roles():  # The equation's side is a rate, this a count.
-            side = f"log E({self.fit.response})"
-        elif self.fit.family.risk_sign > 0:  # The equation's baseline is a row of zeros.
+        if self.fit.family.risk_sign > 0:  # The equation's baseline is a row of zeros.
             side = say("log(hazard / the average row's hazard)", "log(风险 / 平均个体的风险)")
         scale = say(
             f"The estimate and its error are of {side}. The prediction and its interval are "
