@@ -177,3 +177,10 @@ def test_notes_are_on_the_columns_in_use(data, tmp_path, stream):
         "In column 'other1', read as missing: a blank in line 3.",
         "1 more column has missing cells.",
     ]
+
+
+@pytest.mark.parametrize("values", [0, [1.5, 0]])
+def test_a_value_beyond_the_intervals_is_refused(data, values):
+    fit = fp.regress("y ~ z + cut(z, c(1, 2, 3))", data)
+    with pytest.raises(fp.InputError, match="has no level for such a value"):
+        fit.means("z", at={"z": values})

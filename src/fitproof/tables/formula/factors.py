@@ -261,7 +261,15 @@ class Factor:
     def _codes(self, columns: Columns) -> NDArray[np.intp]:
         if self.column:
             return columns.positions(self.column, self.levels)
-        return columns.match(shown(self.name), *self._observed(columns), self.levels, True)
+        codes, labels = self._observed(columns)
+        if (codes < 0).any():  # Such rows of a table are left out, but at= can ask for one.
+            raise InputError(
+                say(
+                    f"{shown(self.name)} has no level for such a value. Choose one in its range.",
+                    f"{shown(self.name)} 没有与该取值对应的水平。请在其范围内取值。",
+                )
+            )
+        return columns.match(shown(self.name), codes, labels, self.levels, True)
 
     def evaluate(self, tree: ast.expr, columns: Columns) -> Any:
         """Numbers, whether finite or not. Labels are given by their codes."""
