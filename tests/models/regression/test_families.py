@@ -307,3 +307,16 @@ def test_an_unknown_precision_is_integrated_out():
     assert_allclose(fit.coef, mean / sd, rtol=1e-6)
     assert_allclose(fit.covariance, (second - np.outer(mean, mean)) / np.outer(sd, sd), rtol=1e-5)
     assert fit.log_evidence == pytest.approx(np.log(sums[0] / 1e18))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_says_what_its_link_is(name):
+    fit = fp.regress("y ~ a + b", simulate(name), FAMILIES[name])
+    family, eta = fit.family, np.array([0.5, 2.0])
+    if family.outputs:
+        assert (family.is_measured, family.has_log_link) == (False, False)
+        return
+    mean = family.mean(eta, fit.parameters[len(fit.names) :])
+    assert family.is_measured == np.allclose(mean, eta)
+    assert family.has_log_link == (np.allclose(mean, np.exp(eta)) and not family.risk_sign)
+    assert family.predicts_mean == (name not in ("quantile", "lad", "minimax"))

@@ -122,11 +122,8 @@ def common_exposure(margins: Margins) -> tuple[Floats, dict[str, float]] | None:
     """
     fit, sources = margins.fit, margins.encoder.offsets
     offsets = [margins.encoder.factors[source] for source in sources]
-    if not offsets or fit.family.outputs or fit.family.risk_sign:
-        return None
     own = [v for v in margins.variables.values() if any(map(v.is_in, offsets))]
-    is_log = np.allclose(fit.family.mean(np.ones(1), fit.parameters[len(fit.names) :]), np.exp(1))
-    if not is_log or any(v.is_listed or v.levels for v in own):
+    if not (offsets and fit.family.has_log_link) or any(v.is_listed or v.levels for v in own):
         return None
     usual = {v: _typical(margins, v)[0][:1] for v in margins.variables.values()}
     there, here = margins.grid(usual, 1).values, margins.observed.values

@@ -88,6 +88,8 @@ class Family(ABC):
     # Whether thresholds or a baseline do the intercept's work, so that none is reported.
     absorbs_intercept: ClassVar[bool] = False
     is_classifier: ClassVar[bool] = False
+    # False where it predicts a quantile or the middle of a range, which a logarithm carries over.
+    predicts_mean: ClassVar[bool] = True
     # +1 or -1 for a model of times, as a higher predictor brings the event sooner or later.
     risk_sign: ClassVar[int] = 0
     # For such a model, the scale on which the usual bands of its curves are symmetric.
@@ -108,6 +110,11 @@ class Family(ABC):
     def is_measured(self) -> bool:
         """Whether the linear predictor is in the response's own units."""
         return self.ratio is None
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether the mean is exp(η), so that an offset scales it."""
+        return False
 
     @property
     def law(self) -> str:
@@ -474,7 +481,7 @@ class Family(ABC):
 
     def quantities(self, response: str) -> list[str]:
         """For each equation, in words, what a coefficient adds to or its ratio multiplies."""
-        return [say(f"the mean of {response}", spaced(response, "的均值"))]
+        return [mean_of(response)]
 
     def predicted(self, response: str) -> str:
         """What a prediction is, in a few words."""
@@ -692,6 +699,10 @@ class Estimate:
             if not self.penalised:
                 found |= {"aic": self.criterion(2), "bic": self.criterion(self.size.bic_cost)}
         return found
+
+
+def mean_of(response: str) -> str:
+    return say(f"the mean of {response}", spaced(response, "的均值"))
 
 
 def form_of(family: Family, sample: Sample) -> NormalForm:

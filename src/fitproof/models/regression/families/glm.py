@@ -87,6 +87,10 @@ class GLM(Family):
         return self.link_function is IDENTITY
 
     @property
+    def has_log_link(self) -> bool:
+        return self.link_function is LOG
+
+    @property
     def direction(self) -> int:
         return self.link_function.sign
 
@@ -115,7 +119,7 @@ class GLM(Family):
 
         Newton's method starts from a sample of the rows instead, unless that would miss a level.
         """
-        if not (self.link_function is LOG and gram.split and sample.intercept and sample.y.any()):
+        if not (self.has_log_link and gram.split and sample.intercept and sample.y.any()):
             return None
         design, w = gram.design, sample.w
         base = np.ones(sample.n) if sample.offset is None else np.exp(sample.offset)

@@ -48,7 +48,7 @@ class Quantile(Family):
     name = "quantile"
     title = say("Quantile regression", "分位数回归")
     reference, has_likelihood, has_sandwich = "t", False, True
-    has_rank_scores = True
+    has_rank_scores, predicts_mean = True, False
 
     quantile: float = 0.5
     errors: str = "nid"
@@ -197,7 +197,7 @@ class Minimax(Family):
 
     name = "minimax"
     title = say("Minimax regression", "极小极大回归")
-    has_likelihood = has_tests = False
+    has_likelihood = has_tests = predicts_mean = False
 
     @property
     def covariances(self) -> tuple[str, ...]:

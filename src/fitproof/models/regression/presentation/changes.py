@@ -3,7 +3,6 @@
 import ast
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from fitproof.arrays import Floats
 from fitproof.display.language import say
 from fitproof.display.phrases import spaced
-from fitproof.models.regression.families.family import Family
+from fitproof.models.regression.families.family import mean_of
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.results.cells import interval_title
 from fitproof.models.results.statistics import rounded
@@ -112,10 +111,7 @@ def has_tests(fit: FittedRegression) -> bool:
 
 def has_link(fit: FittedRegression) -> bool:
     """Whether the linear predictor is on another scale than the prediction."""
-    if fit.family.outputs:
-        return True
-    probe = np.array([0.5])
-    return bool(fit.family.mean(probe, fit.parameters[len(fit.names) :]) != probe)
+    return not fit.family.is_measured
 
 
 @dataclass(frozen=True)
@@ -149,15 +145,14 @@ class Scale:
         family, response = fit.family, fit.response
         if family.is_classifier:
             return cls(fit, family.predicted(response))
-        # Under a link, a family's own words are for its coefficients.
-        quantities = partial(Family.quantities, family) if has_link(fit) else family.quantities
-        if not (found := logged_response(fit)):
-            return cls(fit, quantities(response)[0])
-        name, unit = found
-        # A quantile of log(y) is the logarithm of y's. A mean is not.
-        is_mean = quantities(name) == Family.quantities(family, name)
-        typical = say(f"the typical {name}", spaced(name, "的典型值"))
-        return cls(fit, typical if is_mean else quantities(name)[0], unit, True)
+        name, unit = logged_response(fit) or (response, None)
+        if not family.predicts_mean:
+            quantity = family.quantities(name)[0]
+        elif unit is None:
+            quantity = mean_of(name)
+        else:  # A quantile of log(y) is the logarithm of y's. A mean is not.
+            quantity = say(f"the typical {name}", spaced(name, "的典型值"))
+        return cls(fit, quantity, unit, unit is not None)
 
     def figures(self, values: Floats) -> list[str]:
         """Some differences, each with its sign, or as ratios."""
