@@ -130,19 +130,21 @@ def regress(
         reml=reml,
     )
     reading = ReadOptions(encoding, decimal, sheet, date_order, marks_of(missing), header, cells)
-
-    def in_memory() -> Fit:
-        table = pinned_table(data, reading, partial(columns_used, formula, asked.extras, subset))
-        rows = model_data(formula, table, asked.extras, asked.family.is_classifier, subset, True)
-        with (
-            own_threads(asked.is_tiny_on(rows.matrix) and not rows.is_grouped),
-            rows.attrition.named_first(),
-        ):
-            return _fit_table(asked, table, rows)
-
+    in_memory = partial(_read_and_fit, asked, data, reading)
     if stream is False or (pieces := pieces_of(data, reading, bool(stream))) is None:
         return in_memory()
     return regress_pieces(asked, pieces, bool(stream), in_memory)
+
+
+def _read_and_fit(asked: Specification, data: Any, reading: ReadOptions) -> Fit:
+    formula, extras, subset = asked.formula, asked.extras, asked.subset
+    table = pinned_table(data, reading, partial(columns_used, formula, extras, subset))
+    rows = model_data(formula, table, extras, asked.family.is_classifier, subset, True)
+    with (
+        own_threads(asked.is_tiny_on(rows.matrix) and not rows.is_grouped),
+        rows.attrition.named_first(),
+    ):
+        return _fit_table(asked, table, rows)
 
 
 def _fit_table(asked: Specification, table: Table, rows: ModelData) -> Fit:

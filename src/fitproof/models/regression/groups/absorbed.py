@@ -269,6 +269,10 @@ def _refuse_separation(sample: Sample, kept: Indices, before: Indices) -> None:
         )
 
 
+def _form_within(family: GLM, sample: Sample, found: Optimum, columns: Floats) -> NormalForm:
+    return form_of(family, replace(sample, offset=found.eta - found.slopes @ columns))
+
+
 @dataclass(frozen=True, eq=False)
 class _Inference:
     family: GLM
@@ -300,12 +304,8 @@ class _Inference:
     def within(self) -> WithinEstimate:
         columns = self._expected[1]
         sample = replace(self.sample, matrix=DenseMatrix(columns.T), offset=None)
-        family, found = self.family, self.found
-
-        def form() -> NormalForm:
-            return form_of(family, replace(sample, offset=found.eta - found.slopes @ columns))
-
-        own: Any = self.family, sample, self.solution, partial(form)
+        form = partial(_form_within, self.family, sample, self.found, columns)
+        own: Any = self.family, sample, self.solution, form
         return _OfWhole(*own, absorption=self.absorption, whole=self.estimate)
 
     def leverages(self) -> Floats:
