@@ -160,9 +160,10 @@ class _Predictor:
         return results
 
     def whole(self, table: "Table", written: "Written", output: Path | None, json: bool) -> None:
+        from fitproof.tables.columns.notes import bearing_on
         from fitproof.tables.write.results import with_results, write_results
 
-        results, self.notes = self._beside(table, written), table.notes
+        results, self.notes = self._beside(table, written), bearing_on(table.headers, table.notes)
         if output is not None:
             write_results(output, results, written)
         if json:

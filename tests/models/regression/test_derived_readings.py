@@ -1,5 +1,7 @@
 """Effects, means and sentences where a formula or a design is not the plain one."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,8 +177,18 @@ def test_notes_are_on_the_columns_in_use(data, tmp_path, stream):
     assert [note for note in notes if "column" in note] == [
         "In column 'x', read as missing: a blank in line 2.",
         "In column 'other1', read as missing: a blank in line 3.",
-        "1 more column has missing cells.",
+        "In column 'other24', read as missing: a blank in line 26.",
     ]
+
+
+def test_gaps_are_listed_for_twenty_of_the_columns_in_use(data, tmp_path):
+    gaps = {f"other{k}": data.z.mask(data.index == k) + data.x**0.5 * k for k in range(25)}
+    data.assign(**gaps).to_csv(path := tmp_path / "a.csv", index=False)
+    table = pickle.loads(pickle.dumps(fp.read_table(path)))
+    assert len(table.notes) == 25
+    notes = fp.regress("y ~ " + " + ".join(list(gaps)[2:]), table).notes
+    assert notes[:20] == table.notes[2:22]
+    assert notes[20] == "3 more columns have missing cells."
 
 
 @pytest.mark.parametrize("values", [0, [1.5, 0]])

@@ -16,6 +16,7 @@ from fitproof.models.regression.fitting.penalised import folds_in_kept_rows
 from fitproof.operators.triangular import DATA_ROUNDING
 from fitproof.solve.folds import Fold, least_and_one_se, make_folds, pool_folds, score_folds
 from fitproof.tables import ModelData, Table, model_data, read_table
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.formula.parsing import Formula, parse_formula
 from fitproof.tables.formula.roles import refuse_roles
 from fitproof.tables.formula.variables import Columns, complete_rows
@@ -46,7 +47,8 @@ class Study:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.table.notes, *_left_out(self.rows.dropped, "row", ""))
+        read = bearing_on(self.rows.variables, self.table.notes)
+        return (*read, *_left_out(self.rows.dropped, "row", ""))
 
     def cross_validated(self, sequence: ModelSequence, cv: Any, seed: int | None) -> ErrorCurve:
         sample = self.sample
@@ -68,7 +70,8 @@ class Study:
         X, y = self._encode(table)
         squares = (sequence.predict(self.sample, X) - y) ** 2
         std_error = squares.std(axis=1) / np.sqrt(max(len(y) - 1, 1))
-        notes = (*table.notes, *_left_out(len(table.frame) - len(y), "test row", "测试数据"))
+        read = bearing_on(self.rows.variables, table.notes)
+        notes = (*read, *_left_out(len(table.frame) - len(y), "test row", "测试数据"))
         return self._curve(sequence, "test", squares.mean(axis=1), std_error, notes)
 
     def _encode(self, table: Table) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from fitproof.errors import InputError
 from fitproof.operators.blocks import MOST_COLUMNS, Block, dask_blocks
 from fitproof.operators.chunked import Chunked, is_dask
 from fitproof.operators.memory import cannot_stream, memory_for
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table
 from fitproof.tables.formula.variables import Columns
@@ -41,7 +42,7 @@ class Chunk:
         values = numbers_in(data, names, "F")
         places = np.flatnonzero(~np.isnan(values.sum(axis=1)))
         values = values if len(places) == len(values) else values[places]
-        return cls(values, places, len(data), data.key, data.notes)
+        return cls(values, places, len(data), data.key, bearing_on(names, data.notes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from fitproof.errors import InputError
 from fitproof.models.ratings.ids import as_column
 from fitproof.tables.columns.cells import clean, is_text
 from fitproof.tables.columns.kinds import Labels
+from fitproof.tables.columns.notes import bearing_on
 from fitproof.tables.columns.options import ReadOptions
 from fitproof.tables.columns.table import Table, listed
 from fitproof.tables.formula.variables import Columns, complete_rows
@@ -79,7 +80,7 @@ def columns_of(data: Any, names: Sequence[Any]) -> tuple[list[pd.Series], list[s
     source = table.frame if is_file or isinstance(data, Table) else data
     keys = {str(key): key for key in (source if isinstance(source, Mapping) else source.columns)}
     ids = [_ids(as_column(source[keys[name]], name), table, name) for name in (user, item)]
-    notes = list(table.notes)
+    notes = list(bearing_on([user, item, rating], table.notes))
     if any(name is None for name in names):
         notes.append(
             say(

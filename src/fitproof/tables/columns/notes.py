@@ -1,6 +1,7 @@
 """Notes on reading a table: the lines that were skipped, and what concerns single columns."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from fitproof.display.language import Phrase, say
 
@@ -19,33 +20,34 @@ REASONS = {
 
 
 class ColumnNote(Phrase):
-    """A note that matters only to a model that uses one of its `columns`."""
+    """A note that matters only to a model that uses its `column`. It may list missing cells."""
 
-    columns: tuple[str, ...]
+    column: str
+    lists_gaps: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ColumnNote, (self.english, self.chinese), vars(self)
 
 
-def about(columns: Iterable[str], note: str) -> str:
+def about(column: str, note: str, lists_gaps: bool = False) -> str:
     assert isinstance(note, Phrase)
     found = ColumnNote(note.english, note.chinese)
-    found.columns = tuple(columns)
+    found.column, found.lists_gaps = column, lists_gaps
     return found
 
 
-def more_gaps(columns: Sequence[str]) -> str:
-    count = len(columns)
-    english = f"{count} more column{' has' if count == 1 else 's have'} missing cells."
-    return about(columns, say(english, f"另有 {count} 列含有缺失值。"))
-
-
-def bearing_on(used: Collection[str], notes: Sequence[str]) -> tuple[str, ...]:
-    """Without the notes on other columns."""
-    found = []
+def bearing_on(used: Iterable[str], notes: Sequence[str]) -> tuple[str, ...]:
+    """Without the notes on other columns, and with the gaps of only so many of these."""
+    used, found, gaps = set(used), list[str](), list[str]()
     for note in notes:
         if not isinstance(note, ColumnNote):
             found.append(note)
-        elif own := [name for name in note.columns if name in used]:
-            found.append(note if len(own) == len(note.columns) else more_gaps(own))
-    return tuple(found)
+        elif note.column in used:
+            (gaps if note.lists_gaps else found).append(note)
+    if (rest := len(gaps) - MOST_LISTED) > 0:
+        english = f"{rest} more column{' has' if rest == 1 else 's have'} missing cells."
+        gaps[MOST_LISTED:] = [say(english, f"另有 {rest} 列含有缺失值。")]
+    return (*found, *gaps)
 
 
 def some(items: Sequence[str], count: int) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, is_text
 from fitproof.tables.columns.codes import Coded, shared_objects, string_codes
 from fitproof.tables.columns.kinds import Kind, Labels, Numbers, kind_of
 from fitproof.tables.columns.labels import kept_apart
-from fitproof.tables.columns.notes import MOST_LISTED, about, more_gaps, some
+from fitproof.tables.columns.notes import MOST_LISTED, about, some
 from fitproof.tables.columns.numerals import to_number
 from fitproof.tables.columns.table import Table, shown
 
@@ -126,7 +126,7 @@ def tidied(
     The kinds that are `known` from a whole table hold for a piece of it.
     """
     frame, notes, gaps = table.frame, list(table.notes), list[str]()
-    kinds, typed, more = dict[str, Kind](), dict[str, pd.Series](), list[str]()
+    kinds, typed = dict[str, Kind](), dict[str, pd.Series]()
     is_file, coded = table.lines is not None, dict[str, Coded]()
     for position, (header, dtype) in enumerate(zip(table.headers, table.dtypes, strict=True)):
         name, is_number = str(header), dtype.kind in "iuf"
@@ -137,7 +137,7 @@ def tidied(
         if cells := Cells.at(table, position):
             kind = kinds[name] = known.get(name) or kind_in(table, cells)
             values = kind.values(cells.typed, cells.cleaned)
-            notes += [about([name], each) for each in _readings(name, kind)]
+            notes += [about(name, each) for each in _readings(name, kind)]
             is_as_typed = isinstance(kind, Labels) and cells.are_strings and values == cells.typed
             # A model reads only the codes, so objects need not be turned into pandas's strings.
             own, array = Coded(None, cells.codes, values), table.array_at(position)
@@ -161,12 +161,8 @@ def tidied(
             frame = frame.copy(deep=False) if frame is table.frame else frame
             frame.isetitem(position, found.array)
         rows = np.flatnonzero(found.isna()) if is_file else np.array(list(marked))
-        if len(rows) and len(gaps) < MOST_LISTED:
-            gaps.append(about([name], _missing(shown(name), table, marked, rows)))
-        elif len(rows):
-            more.append(name)
-    if more:
-        gaps.append(more_gaps(more))
+        if len(rows):
+            gaps.append(about(name, _missing(shown(name), table, marked, rows), lists_gaps=True))
     return table.read_as(frame, notes=(*notes, *gaps), kinds=kinds, typed=typed, coded=coded)
 
 

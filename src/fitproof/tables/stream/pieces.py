@@ -126,7 +126,8 @@ class _Reader:
         notes = (say(f"{name}: {n.english}", f"{name}：{n.chinese}") for n in phrases)
         pairs = zip(table.notes, notes, strict=True)
         kept = (
-            about(old.columns, new) if isinstance(old, ColumnNote) else new for old, new in pairs
+            about(old.column, new, old.lists_gaps) if isinstance(old, ColumnNote) else new
+            for old, new in pairs
         )
         return replace(table, notes=tuple(kept))
 
