@@ -255,3 +255,10 @@ def test_a_line_for_all_levels_has_no_levels_colour():
     of_levels = {line.get_color() for line in figure.legends[0].legend_handles}
     assert len(of_levels) == 3
     assert figure.axes[2].lines[-1].get_color() not in of_levels
+
+
+@pytest.mark.parametrize("right", ["sick", "sick * z"])
+@pytest.mark.parametrize("dtype", [bool, "boolean"])
+def test_a_column_of_truths_is_read_as_true_and_false(right, dtype):
+    fit = fp.regress(f"x ~ {right}", TABLE.assign(sick=TABLE.ill.astype(dtype)))
+    assert "where sick is true rather than false" in words(fit).lower()

@@ -94,7 +94,7 @@ class _Steps:
             source = ast.unparse(node)
             values = np.broadcast_to(factor.evaluate(node, self.columns), len(self.columns.rows))
             step, is_free = self._holder(values, names), not taken & set(names)
-            if not step and is_free and values.dtype == bool and is_binary(values):
+            if not step and is_free and values.dtype == bool and _is_binary(values):
                 step = _discrete(source, values, ("0", "1"), self.columns, factor=source)
                 step = replace(step, follows=tuple(names))
             if step:
@@ -160,10 +160,16 @@ def _of_column(name: str, factors: list[Factor], columns: Columns) -> Variable:
                 return _discrete(name, factor.values(columns), factor.levels, columns)
         return _discrete(name, codes, levels, columns)
     values = columns.numbers(name)
-    if is_binary(values):
-        is_truth = columns.table.column(name).dtype.kind == "b"
-        return _discrete(name, values, ("False", "True") if is_truth else ("0", "1"), columns)
+    if pair := binary_levels(name, columns):
+        return _discrete(name, values, pair, columns)
     return Variable(name, values, is_date=columns.holds_dates(name))
+
+
+def binary_levels(name: str, columns: Columns) -> tuple[str, str] | None:
+    """What the values of a column of 0 and 1, or of truths, are called. None for other numbers."""
+    if not _is_binary(columns.numbers(name)):
+        return None
+    return ("False", "True") if columns.table.column(name).dtype.kind == "b" else ("0", "1")
 
 
 def _of_factor(factor: Factor, numeric: list[Variable], columns: Columns) -> Variable:
@@ -174,7 +180,7 @@ def _of_factor(factor: Factor, numeric: list[Variable], columns: Columns) -> Var
         return bool((argument(factor, turned) != argument(factor, columns)).any())
 
     follows = tuple(each.name for each in numeric if is_followed(each))
-    if factor.levels or is_binary(values):
+    if factor.levels or _is_binary(values):
         levels = factor.levels or ("0", "1")
         return _discrete(
             factor.name, values, levels, columns, factor=factor.source, follows=follows
@@ -182,7 +188,7 @@ def _of_factor(factor: Factor, numeric: list[Variable], columns: Columns) -> Var
     return Variable(factor.name, values, factor=factor.source, follows=follows)
 
 
-def is_binary(values: Floats) -> bool:
+def _is_binary(values: Floats) -> bool:
     return bool(values.min() == 0 and values.max() == 1 and ((values == 0) | (values == 1)).all())
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fitproof.display.language import local, say, sentences
 from fitproof.display.phrases import p_text
 from fitproof.inference.wald import SIGNIFICANT
-from fitproof.models.regression.effects.discovery import is_binary
+from fitproof.models.regression.effects.discovery import binary_levels
 from fitproof.models.regression.fitted import FittedRegression
 from fitproof.models.regression.presentation.changes import (
     Change,
@@ -146,8 +146,8 @@ def _change_of_number(fit: FittedRegression, factor: Factor, step: float) -> Cha
     if fit.kept_training is None or factor.column is None:
         return rise_of(factor, step, False)
     columns = Columns(fit.training.as_read, fit.training.rows)
-    if not factor.wrapper and is_binary(factor.numbers(columns)):
-        return other_level(factor.title, "1", "0")
+    if not factor.wrapper and (pair := binary_levels(factor.column, columns)):
+        return other_level(factor.title, pair[1], pair[0])
     return rise_of(factor, step, columns.holds_dates(factor.column))
 
 
