@@ -179,3 +179,14 @@ def test_the_command_gives_the_same_curves_and_writes_its_files(tmp_path, capsys
     assert record["life_table"]["b"]["estimate"] == found.survival([5, 10])["b"].tolist()
     assert_allclose(pd.read_csv(output, index_col=[0, 1]), found.life_table([5, 10]))
     assert words in report.read_text("utf-8")
+
+
+@pytest.mark.parametrize("strata", ["", " + strata(site)"])
+def test_titles_replace_no_part_of_another_name_or_of_a_level(strata):
+    data = pd.DataFrame(
+        {"t": np.arange(1.0, 13), "e": 1, "a": [1, 2] * 6, "site": [0] * 6 + [1] * 6}
+    )
+    data["myC(a)"] = ["C(a)=1", "C(a)=1", "other"] * 4
+    curves = fp.kaplan_meier(f"Surv(t, e) ~ C(a) + `myC(a)`{strata}", data)
+    expected = [f"a={a}, myC(a)={level}" for a in (1, 2) for level in ("C(a)=1", "other")]
+    assert [row[0] for row in curves.blocks()[1].rows] == expected

@@ -90,12 +90,17 @@ def kaplan_meier(
     outcome, columns = outcome.with_ties_restored(), Columns(table, rows.rows)
     robust = not (outcome.w == np.rint(outcome.w)).all()
     labels, curves, tested = pd.Index(["all"]), [], None
+    titles, names = {part.name: _title(part) for part in by.parts} if by else {}, None
     if by is None:
         curves = [Curve.of(outcome, robust)]
     else:
         groups = (by.learn(columns) if within else rows.extras["strata"]).cat
         labels, codes = groups.categories.rename(by.name), np.asarray(groups.codes, np.intp)
         _require_few(by.name, len(labels))
+        if len(titles) > 1 and list(titles) != list(titles.values()):
+            names = (by if within else rows.encoder.groupings["strata"]).labels_under(
+                titles, columns
+            )
         order, ends = (
             np.argsort(groups.codes.to_numpy(), kind="stable"),
             np.bincount(codes).cumsum(),
@@ -109,7 +114,8 @@ def kaplan_meier(
         time=rows.response_name,
         entry=parsed.beside["entry"].name if "entry" in parsed.beside else None,
         event=mark,
-        titles={part.name: _title(part) for part in by.parts} if by else {},
+        titles=titles,
+        titled_levels=names,
         strata=within.name if within else None,
         levels=labels,
         curves=tuple(curves),

@@ -50,6 +50,8 @@ class KaplanMeier(Result):
         none.
     titles : dict
         What a report calls each term that makes the groups.
+    titled_levels : list of str or None
+        The labels under those titles, where they differ from `levels`.
     event : str
         What was taken for an event, such as "status = 2".
     notes : tuple of str
@@ -61,6 +63,7 @@ class KaplanMeier(Result):
     entry: str | None
     event: str
     titles: dict[str, str]
+    titled_levels: list[str] | None
     strata: str | None
     levels: pd.Index
     curves: tuple[Curve, ...]
@@ -184,10 +187,9 @@ class KaplanMeier(Result):
         return ", ".join(self.titles.values())
 
     def _names(self) -> list[str]:
-        names = list(self.levels) if self.levels.name else [say("all", "全部")]
-        for term, title in self.titles.items():
-            names = [name.replace(f"{term}=", f"{title}=") for name in names]
-        return names
+        return self.titled_levels or (
+            list(self.levels) if self.levels.name else [say("all", "全部")]
+        )
 
     def _shown_table(self) -> pd.DataFrame:
         return self.table().set_axis(pd.Index(self._names(), name=self._by or None))

@@ -4,8 +4,8 @@ Each gives its values a role, under which `ModelData.extras` holds them.
 """
 
 import ast
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -145,6 +145,11 @@ class Grouping:
         """For new rows, each one's place among the labels that `learn` gave."""
         found = self._crossed([part.values(columns) for part in self.parts])
         return columns.match(self.source, *found, known, True)
+
+    def labels_under(self, titles: Mapping[str, str], columns: Columns) -> list[str]:
+        """The labels that `learn` gave for these rows, with titles for the parts' names."""
+        parts = tuple(replace(part, name=titles[part.name]) for part in self.parts)
+        return Grouping(self.source, parts)._crossed([p.values(columns) for p in parts])[1]
 
     def _crossed(self, codes: list[NDArray[np.intp]]) -> tuple[NDArray[np.intp], list[str]]:
         if len(self.parts) == 1:
