@@ -247,7 +247,6 @@ def test_a_small_regression_loads_no_heavy_library(tmp_path):
     ("formula", "advice"),
     [
         ("cbind(y, x) ~ x", "binomial"),
-        ("y ~ ordered(x)", "levels="),
     ],
 )
 def test_functions_of_r_are_answered_with_what_to_write(formula, advice):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from family_oracle import simulate
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from statsmodels.tools.numdiff import approx_fprime
@@ -88,3 +89,16 @@ def test_each_terms_odds_are_tested_by_the_score_of_the_wider_model():
 )
 def test_proportional_odds_have_no_test_where_none_holds(formula, options):
     assert fp.regress(formula, TABLE, "ordinal", **options).diagnostics().proportional_odds is None
+
+
+@pytest.mark.parametrize("call", ["ordered({})", "factor({}, ordered=TRUE)"])
+def test_r_s_ordered_factors(call):
+    data = simulate("ordinal").assign(y=lambda t: 4 * t.y)  # As text, 12 would come before 4.
+    data["word"] = data.y.map({0: "poor", 4: "fair", 8: "good", 12: "best"})
+    expected = fp.regress("y ~ a + C(w)", data, "ordinal").parameters
+    levels, labels = "levels=c('poor', 'fair', 'good', 'best')", "labels=c('d', 'c', 'b', 'a')"
+    for inside in ("y", f"word, {levels}", f"y, {labels}"):
+        fit = fp.regress(f"{call.format(inside)} ~ a + {call.format('w')}", data, "ordinal")
+        assert_allclose(fit.parameters, expected)
+    with pytest.raises(fp.InputError, match="no known order"):
+        fp.regress(f"{call.format('word')} ~ a", data, "ordinal")

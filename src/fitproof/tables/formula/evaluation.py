@@ -23,6 +23,7 @@ from fitproof.tables.formula.signatures import (
     CATEGORICAL,
     DATE_PARTS,
     EARLIER,
+    LISTERS,
     STANDARDISERS,
     SUMMARIES,
     arguments_of,
@@ -78,7 +79,7 @@ class Evaluation:
         if isinstance(node, ast.Call) and name in EARLIER:
             earlier = self._earlier(node)
             return found[earlier] & (earlier >= 0) & (found | (name == "lag"))
-        if isinstance(node, ast.Call) and name in ("cut", "factor") and found.any():
+        if isinstance(node, ast.Call) and name in LISTERS and found.any():
             rows = found.nonzero()[0]
             if name == "cut":  # Such a value as log(0) is refused only in a row that is used.
                 rows = rows[np.isfinite(self.at(rows).each(arguments_of(node)["x"]))]

@@ -41,7 +41,6 @@ _ELSEWHERE = {
     **dict.fromkeys(("Surv", "cbind"), _ALONE),
     **dict.fromkeys(("strata", "poly", "bs", "ns", "offset"), _AS_A_TERM),
     "cluster": say('Give it as an option: cluster="id".', '请改用选项 cluster="id"。'),
-    "ordered": say("Write factor(x, levels=c(...)).", "请写成 factor(x, levels=c(...))。"),
 }
 _NAMED_CONSTANTS = {"T": True, "F": False, "Inf": np.inf, "inf": np.inf, "np.inf": np.inf}
 # Further functions, which the caller evaluates. Each gives the operands of a call.

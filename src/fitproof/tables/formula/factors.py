@@ -130,7 +130,7 @@ class Factor:
         """Whether it may lack a value in a complete row, or have one in another."""
         if "levels" in self.options[1]:
             return True
-        return not self.column and (bool(self.calls("cut", "factor")) or self.skips_cells)
+        return not self.column and (bool(self.calls(*signatures.LISTERS)) or self.skips_cells)
 
     @property
     def skips_cells(self) -> bool:

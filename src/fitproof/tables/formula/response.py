@@ -15,6 +15,7 @@ from fitproof.tables.columns.kinds import EXACT_INTEGERS, Labels
 from fitproof.tables.columns.table import Table, listed, shown
 from fitproof.tables.formula.bases import BASES
 from fitproof.tables.formula.factors import CATEGORICAL, Factor
+from fitproof.tables.formula.signatures import LISTERS
 from fitproof.tables.formula.variables import Columns
 from fitproof.tables.reading import read_table
 
@@ -35,7 +36,7 @@ def response_of(
         )
     if factor.gives_own_labels(columns):
         codes = factor.learn_levels(columns)
-        is_ordered = "levels" in factor.options[1] or bool(factor.calls("cut", "factor"))
+        is_ordered = "levels" in factor.options[1] or bool(factor.calls(*LISTERS))
         is_ordered &= not factor.options[0]  # A reference level is moved out of its place.
         labels = pd.Categorical.from_codes(codes, pd.Index(factor.levels), is_ordered)
         return pd.Series(labels, columns.index, name=factor.name), None

@@ -12,7 +12,9 @@ from fitproof.errors import InputError
 from fitproof.tables.formula import expressions
 from fitproof.tables.formula.expressions import function_name, unquote
 
-CATEGORICAL = ("C", "factor", "as.factor", "as.character", "relevel")
+CATEGORICAL = ("C", "factor", "as.factor", "as.character", "relevel", "ordered", "as.ordered")
+# Those that may list their own levels, in an order, and leave some values without one.
+LISTERS = ("cut", "factor", "ordered")
 STANDARDISERS = ("center", "scale")
 SUMMARIES = {
     "mean": np.mean,
@@ -34,13 +36,15 @@ _SIGNATURES = {
     "lag": "x [k=] [by]",
     "diff": "x [lag=] [by]",
     "cut": "x breaks [labels=] [include.lowest=] [right=] [dig.lab=]",
-    "factor": "x [levels=] [labels=]",
+    "factor": "x [levels=] [labels=] [ordered=]",
+    "ordered": "x [levels=] [labels=]",
+    "as.ordered": "x",
     "relevel": "x ref=",
     **dict.fromkeys(("as.factor", "as.character", "as.Date", *DATE_PARTS, *STANDARDISERS), "x"),
     **dict.fromkeys(SUMMARIES, "x [na.rm=]"),
     "quantile": "x [probs=] [na.rm=]",
 }
-_SWITCHES = ("na.rm", "right", "include.lowest")
+_SWITCHES = ("na.rm", "right", "include.lowest", "ordered")
 
 
 def arguments_of(call: ast.Call) -> dict[str, Any]:

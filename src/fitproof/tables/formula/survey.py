@@ -28,6 +28,7 @@ from fitproof.tables.formula.rows import choose_rows
 from fitproof.tables.formula.signatures import (
     DATE_PARTS,
     EARLIER,
+    LISTERS,
     STANDARDISERS,
     SUMMARIES,
     gives_labels,
@@ -189,7 +190,7 @@ class Plan:
             ):
                 return factor.name
         for factor in self.conditions:
-            if factor.calls(*EARLIER, *SUMMARIES, *STANDARDISERS, "cut", "factor"):
+            if factor.calls(*EARLIER, *SUMMARIES, *STANDARDISERS, *LISTERS):
                 return factor.name
         if _standardisers(self.parsed.response) or any(
             _standardisers(f) and f.wrapper in CATEGORICAL for f in self.factors
