@@ -23,14 +23,16 @@ from fitproof.models.regression.presentation.diagnostic_plots import (
     plot_diagnostics,
     residual_picture,
 )
-from fitproof.models.regression.presentation.effect_results import Effects, Means, WaldTest
+from fitproof.models.regression.presentation.effect_results import Effects
 from fitproof.models.regression.presentation.findings import findings
 from fitproof.models.regression.presentation.labels import coefficient_labels, coefficient_names
+from fitproof.models.regression.presentation.mean_results import Means
 from fitproof.models.regression.presentation.plots import plot_fit
 from fitproof.models.regression.presentation.ratios import column_steps
 from fitproof.models.regression.presentation.report import document_of
 from fitproof.models.regression.presentation.summary import summarise
 from fitproof.models.regression.presentation.validation import Validation, validate
+from fitproof.models.regression.presentation.wald_result import WaldTest
 from fitproof.models.regression.presentation.wording import heading_of
 from fitproof.models.results.result import Result
 from fitproof.solve.solution import Solution

@@ -16,7 +16,8 @@ from fitproof.lazy import deferred
 from fitproof.tables.columns import dates
 from fitproof.tables.columns.cells import QUOTED_NA, all_clean, clean, is_text
 from fitproof.tables.columns.codes import Coded, shared_objects, string_codes
-from fitproof.tables.columns.kinds import Kind, Labels, Numbers, kind_of
+from fitproof.tables.columns.deciding import kind_of
+from fitproof.tables.columns.kinds import Kind, Labels, Numbers
 from fitproof.tables.columns.labels import kept_apart
 from fitproof.tables.columns.notes import MOST_LISTED, about, some
 from fitproof.tables.columns.numerals import to_number

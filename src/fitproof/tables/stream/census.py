@@ -16,7 +16,8 @@ import pandas as pd
 
 from fitproof.errors import InputError
 from fitproof.tables.columns import dates
-from fitproof.tables.columns.kinds import Dates, Kind, Labels, kind_of
+from fitproof.tables.columns.deciding import kind_of
+from fitproof.tables.columns.kinds import Dates, Kind, Labels
 from fitproof.tables.columns.labels import label_of
 from fitproof.tables.columns.strays import FEW_LEVELS
 from fitproof.tables.columns.table import Table
