@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros
-from fitproof.kernels.compile import data_kernel, exact_helper, helper
+from fitproof.kernels.compile import data_kernel, helper
 from fitproof.kernels.tile import LANES, VECTORS, add_strip, add_strips, add_two_strips, pack_row
+from fitproof.kernels.vectors import less
 from fitproof.threads import map_threads, sum_threads
 
 _DATA = "Array({}, 2, 'C', readonly=True), Array(f8, 1, 'C', readonly=True)"
@@ -27,7 +28,7 @@ def _apply_one(X: Any, shift: Floats, w: Floats, out: Floats) -> None:
         k = i + (i < last)
         upper, lower, a, b = X[i], X[k], 0.0, 0.0
         for j in range(len(w)):
-            a, b = a + _less(upper[j], shift[j]) * w[j], b + _less(lower[j], shift[j]) * w[j]
+            a, b = a + less(upper[j], shift[j]) * w[j], b + less(lower[j], shift[j]) * w[j]
         out[i], out[k] = a, b
 
 
@@ -38,14 +39,8 @@ def _adjoint_one(X: Any, shift: Floats, u: Floats, out: Floats, is_squared: bool
         upper, lower = X[i], X[i + (i < last)]
         a, b = u[i], u[i + 1] if i < last else 0.0
         for j in range(len(out)):
-            x, y = _less(upper[j], shift[j]), _less(lower[j], shift[j])
+            x, y = less(upper[j], shift[j]), less(lower[j], shift[j])
             out[j] += a * x * x + b * y * y if is_squared else a * x + b * y
-
-
-@exact_helper
-def _less(entry: float, shift: float) -> float:
-    """Exact, so that the compiler cannot take the shift out of a sum."""
-    return entry - shift
 
 
 @helper

@@ -63,3 +63,9 @@ def coordinate_minimum(
         elif pull < -l1:
             z = (pull + l1) / (bend + l2)
     return lower if z < lower else upper if z > upper else z
+
+
+@exact_helper
+def less(entry: float, shift: float) -> float:
+    """Exact, so that the compiler cannot take the shift out of a sum."""
+    return entry - shift

@@ -24,6 +24,8 @@ from fitproof.threads import in_cache, map_threads, own_threads, split, sum_thre
 
 # The kernel is for a few vectors, where BLAS spends its time packing X. More repay the packing.
 _FEW_VECTORS = 24
+# By columns, each vector has its own loop. That wins for longer where BLAS would need a copy.
+_FEW_BY_COLUMNS = {False: 12, True: 4}
 _GRAM_DEPTH = 2048
 # Up to here the data are in a cache, and one look at them costs less than to convert them once.
 _LOOKED_AT = 1 << 21
@@ -82,39 +84,53 @@ class DenseMatrix(Matrix):
         return self.may_compile and is_large and is_readable and self.shape[1] > 1
 
     def reads_in_place(self, vectors: int = 1) -> bool:
-        """Whether a kernel gives products with so many vectors. BLAS is good at long rows."""
-        is_plain = vectors == 1 and self.is_as_given and self.shape[1] > _NARROW
-        is_better = 0 < vectors <= _FEW_VECTORS and not is_plain
-        return is_better and self._is_compiled and self._padded is not None
+        """Whether a kernel gives products with so many vectors. BLAS is good at long lines."""
+        is_long = self._by_columns or self.shape[1] > _NARROW
+        is_plain = vectors == 1 and self.is_as_given and is_long
+        most = _FEW_BY_COLUMNS[self.is_as_given] if self._by_columns else _FEW_VECTORS
+        is_few = 0 < vectors <= most
+        return is_few and not is_plain and self._is_compiled and self._padded is not None
+
+    @property
+    def _by_columns(self) -> bool:
+        return self.array.strides[1] != self.array.itemsize
 
     @lazy
     def _padded(self) -> NDArray[Any] | None:
-        """The rows with the gaps between them, as a contiguous array, if they lie like that."""
-        array, (pitch, step) = self.array, self.array.strides
-        if array.flags.c_contiguous:
-            return array
-        if step != array.itemsize or pitch % step or pitch < step * self.shape[1]:
+        """The rows, or else the columns, with the gaps between them, as a contiguous array."""
+        lines = self.array.T if self._by_columns else self.array
+        if lines.flags.c_contiguous:
+            return lines
+        pitch, step = lines.strides
+        if step != lines.itemsize or pitch % step or pitch < step * lines.shape[1]:
             return None
-        return as_strided(array, (self.shape[0], pitch // step), writeable=False)
+        return as_strided(lines, (len(lines), pitch // step), writeable=False)
+
+    def _kernels(self) -> Any:
+        from fitproof.kernels import columnar, thin
+
+        return columnar if self._by_columns else thin
+
+    @property
+    def _is_one_call(self) -> bool:
+        return self.is_as_given and self.array.size <= _FEW_ENTRIES and not self._is_part
 
     @lazy
     def _whole_shift(self) -> Floats:
         return np.zeros(self.shape[1]) if self.shift is None else self.shift
 
     def apply(self, w: Floats) -> Floats:
-        if self.is_as_given and self.array.size <= _FEW_ENTRIES and not self._is_part:
+        if self._is_one_call:
             return np.asarray(w @ self.array.T)
         if self.reads_in_place(_count(w)):
-            from fitproof.kernels import thin
-
             shares = self._shares(self.shape[0], False, _count(w))
-            return thin.apply(self._padded, self._whole_shift, w, shares)
+            return np.asarray(self._kernels().apply(self._padded, self._whole_shift, w, shares))
         shares = self._shares(self.shape[0], True, _count(w))
         parts = map_threads(lambda rows: w @ self.block(rows).T, shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def adjoint(self, u: Floats) -> Floats:
-        if self.is_as_given and self.array.size <= _FEW_ENTRIES and not self._is_part:
+        if self._is_one_call:
             return np.asarray(u @ self.array)
         n, p = self.shape
         multiply: Callable[[Floats, Floats], Floats] = np.matmul
@@ -123,10 +139,7 @@ class DenseMatrix(Matrix):
         if has_long_rows and self._is_compiled and u.ndim == 2 and len(u) <= _FEW_VECTORS:
             from fitproof.kernels.products import adjoint as multiply
         elif self.reads_in_place(_count(u)):
-            from fitproof.kernels import thin
-
-            shares = self._shares(n, False, _count(u))
-            return thin.adjoint(self._padded, self._whole_shift, u, shares)
+            return self._adjoint_in_place(u)
         shares = self._shares(max(n, p), True, _count(u))
         if n >= p:
             total: Floats = sum_threads(lambda at: multiply(u[..., at], self.block(at)), shares)
@@ -134,15 +147,21 @@ class DenseMatrix(Matrix):
         parts = map_threads(lambda at: multiply(u, self.block(slice(None), at)), shares)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
+    def _adjoint_in_place(self, u: Floats, is_squared: bool = False) -> Floats:
+        shares = self._shares(self.shape[0], False, 4 if is_squared else _count(u))
+        return np.asarray(
+            self._kernels().adjoint(self._padded, self._whole_shift, u, shares, is_squared)
+        )
+
     def round_trip(self, w: Floats, offsets: Floats) -> tuple[Floats, Floats, Floats]:
         """For a block of rows, and each row s of w Xᵀ + offsets: s X, Σs and Σs²."""
-        if self.reads_in_place(len(w)):
+        if (is_read := self.reads_in_place(len(w))) and not self._by_columns:
             from fitproof.kernels import thin
 
             return thin.round_trip(self._padded, self._whole_shift, w, offsets)
-        block = self.dense()
-        scores: Floats = w @ block.T + offsets[:, None]
-        return scores @ block, scores.sum(axis=1), np.einsum("ij,ij->i", scores, scores)
+        block = self if is_read else DenseMatrix(self.dense())
+        scores = block.apply(w) + offsets[:, None]
+        return block.adjoint(scores), scores.sum(axis=1), np.einsum("ij,ij->i", scores, scores)
 
     def gram(self, weights: Floats | None, ones: bool, beside: Floats) -> Floats:
         n = self.shape[0]
@@ -196,11 +215,8 @@ class DenseMatrix(Matrix):
 
     def squared_norms(self, weights: Floats | None) -> Floats:
         if self._is_compiled and self._padded is not None:
-            from fitproof.kernels import thin
-
-            n = self.shape[0]
-            each = np.ones(n) if weights is None else weights
-            return thin.adjoint(self._padded, self._whole_shift, each, self._shares(n, False), True)
+            each = np.ones(self.shape[0]) if weights is None else weights
+            return self._adjoint_in_place(each, is_squared=True)
 
         def of_block(rows: slice) -> Any:
             block = self.block(rows)
