@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, norm, shrink_within, some
+from fitproof.arrays import EPS, SMALLEST, Floats, Indices, Mask, every, norm, shrink_within, some
 from fitproof.certificate.bound import Bound
-from fitproof.certificate.shrinking import by_shrinking, summary_gaps
+from fitproof.certificate.shrinking import by_shrinking, moment_gaps, summary_gaps
 from fitproof.functions.smooth import CoupledFunction
 from fitproof.lazy import changed
 from fitproof.operators.curvature import Curvature, Diagonal
@@ -73,13 +73,20 @@ def _from_summary(
 ) -> list[Bound | None]:
     """Judge tall least squares by its Gram matrix, unless that matrix's rounding matters."""
     loss = points[0].loss
-    if points[0].has_gradient or not isinstance(loss, LeastSquares) or loss.summary is None:
+    if points[0].has_gradient or not (isinstance(loss, LeastSquares) and loss.is_tall):
         return [None] * len(points)
     thetas = np.array([point.theta for point in points])
+    is_plain = all(type(penalty) is Separable for penalty in penalties)
+    if is_plain and penalties[0].has_l1 and "summary" not in vars(loss):
+        gaps = moment_gaps(loss, thetas, Separable.together(penalties))
+        if every(gaps.within(tol)):
+            return [gaps.bound(k) for k in range(len(points))]
+    if loss.summary is None:
+        return [None] * len(points)
     # The summary can be wrong once at the point and once at the optimum.
     errors = 2 * loss.summary_error(thetas)
     objectives, excesses = np.zeros(len(thetas)), np.full(len(thetas), np.inf)
-    if all(type(penalty) is Separable for penalty in penalties):
+    if is_plain:
         objectives, excesses, _ = summary_gaps(loss, thetas, Separable.together(penalties))
     bounds = []
     for theta, penalty, objective, excess, error in zip(

@@ -53,13 +53,18 @@ def gaps_of(points: Points, h: Separable | list[Grouped]) -> Gaps | None:
         return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
     if not _applies(loss):
         return None
-    if isinstance(loss, LeastSquares) and loss.is_tall:  # Its columns need not be independent.
-        values, gradients, blurs = loss.by_moments(points.thetas)
-        # Pinning the intercept passes its own slope's rounding on to the others.
-        gaps = _gaps(loss, points.thetas, [loss.offset], values, gradients, h, 2 * blurs)
-        return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(points.thetas))
+    if isinstance(loss, LeastSquares) and loss.is_tall:
+        return moment_gaps(loss, points.thetas, h)
     etas, values, _ = points.predictions
     return _gaps(loss, points.thetas, etas, values, points.gradients, h)
+
+
+def moment_gaps(loss: LeastSquares, thetas: Floats, h: Separable | list[Grouped]) -> Gaps:
+    """From the Gram matrix with no factor of it, so its columns need not be independent."""
+    values, gradients, blurs = loss.by_moments(thetas)
+    # Pinning the intercept passes its own slope's rounding on to the others.
+    gaps = _gaps(loss, thetas, [loss.offset], values, gradients, h, 2 * blurs)
+    return gaps._replace(excesses=gaps.excesses + 2 * loss.summary_error(thetas))
 
 
 def by_shrinking(

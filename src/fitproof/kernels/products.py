@@ -21,7 +21,7 @@ from fitproof.kernels.tile import (
     pack_row,
 )
 from fitproof.kernels.vectors import add_scaled, dot
-from fitproof.threads import checkpoint, in_cache, map_threads, own_threads, split, sum_threads
+from fitproof.threads import checkpoint, map_threads, own_threads, split, sum_threads
 
 _READ = "Array(f8, 2, 'A', readonly=True)"
 _READ_LIST = "Array({}, 1, 'C', readonly=True)"
@@ -130,20 +130,31 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
         else:  # A result for each thread would be large, so they share one.
             room = aligned_zeros(shape)
             map_threads(lambda part: add(room, slice(0, len(X)), part, count), range(count))
-    out = room[1:]
-    for j in range(0, size, LANES):
-        out[j + LANES :, j : j + LANES] = out[j : j + LANES, j + LANES :].T
-    # The ones were packed after X, whose rows then start on a vector. With their row in the spare
-    # first place, every row moves towards the front, and so the result needs no room of its own.
-    room[: int(ones)] = out[p : p + ones]
-    rows = np.r_[1 - ones : p + 1, p + 1 + ones : size + 1]
-    result: Floats = room.ravel()[: size * size].reshape(size, size)
-    for at in in_cache(size, size):
-        block = room[rows[at]]
-        result[at] = block[:, :size]
-        if ones:
-            result[at, 0], result[at, 1 : p + 1] = block[:, p], block[:, :p]
-    return result
+    _unpack(room, flat := room.ravel(), np.empty(size), p, ones)
+    return np.asarray(flat[: size * size].reshape(size, size))
+
+
+@kernel("void(f8[:, ::1], f8[::1], f8[::1], i8, i8)")
+def _unpack(room: Floats, flat: Floats, held: Floats, p: int, ones: int) -> None:
+    """Make the upper triangle in room[1:] a whole, contiguous square at the front of its `flat` view.
+
+    The ones were packed after X, whose rows then start on a vector. With their row in the spare
+    first place, every row moves towards the front, and so the result needs no room of its own.
+    """
+    out, size = room[1:], len(held)
+    for first in range(0, size, 8):  # A cache line of columns at a time.
+        for j in range(first, size):
+            for i in range(first, min(first + 8, j)):
+                out[j, i] = out[i, j]
+    for j in range(size * ones):
+        room[0, j] = out[p, j]
+    for i in range(size):
+        row, target = room[i + (i > p or not ones)], flat[i * size :]
+        for j in range(size):
+            held[j] = row[j]
+        for j in range(size):
+            target[j] = held[j - 1] if ones and j <= p else held[j]
+        target[0] = held[p * ones]
 
 
 @kernel(f"void(f8[:, ::1], f8[:, :, ::1], {_READ}, i8, i8)")

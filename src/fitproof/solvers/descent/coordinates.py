@@ -1,7 +1,7 @@
 """The lasso, the elastic net and bounds: proximal Newton whose units are single coefficients."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fitproof.operators.chosen_rows import spare_entries
 from fitproof.operators.short_side import LARGE_SIDE
 from fitproof.operators.split import Split
 from fitproof.program.least_squares import LeastSquares
-from fitproof.program.point import Iterate, Point, Prediction, SmoothLoss, Trial
+from fitproof.program.point import Point, Prediction, SmoothLoss, Trial
 from fitproof.program.points import Points
 from fitproof.program.program import Program
 from fitproof.program.ray import Ray
@@ -18,7 +18,7 @@ from fitproof.program.separable import Separable
 from fitproof.solvers.descent.continuation import Continuation
 from fitproof.solvers.descent.proximal_newton import ProximalNewton
 from fitproof.solvers.descent.stretch import Stretch
-from fitproof.solvers.descent.working_set import WorkingSet
+from fitproof.solvers.descent.working_set import WorkingSet, allowed_imbalance
 from fitproof.solvers.solver import Solved, not_kinked, not_smooth
 from fitproof.solvers.steps.column_quadratic import ColumnQuadratic
 from fitproof.solvers.steps.gram_quadratic import GramQuadratic
@@ -232,6 +232,7 @@ class GramDescent(CoordinateDescent):
     name = "gram_descent"
     description = "coordinate descent on the Gram matrix, with exact solves on the active set"
     loss: LeastSquares
+    _has_run = False
 
     @classmethod
     def decline(cls, program: Program) -> str | None:
@@ -242,9 +243,6 @@ class GramDescent(CoordinateDescent):
             return "it is for least squares on many more rows than columns"
         return super().decline(program)
 
-    def _summarise(self) -> SmoothLoss | None:
-        return self.loss.summary
-
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         # Dependent columns take more work to summarise than one solve's few passes over them.
         if self._set is None and len(upcoming) > 1:
@@ -252,11 +250,26 @@ class GramDescent(CoordinateDescent):
             self._set = self._new_set(upcoming[0].penalty)
         return super().look_ahead(solved, upcoming)
 
-    def _guess(self, working: WorkingSet[Separable], penalty: Separable, start: Point) -> Iterate:
-        if self._summary is None and not (start.has_gradient or some(start.theta)):
-            eta = Prediction.of(self.loss.function, self.loss.offset)
-            return Trial(start, self.loss.moments[-1, :-1], eta)
-        return super()._guess(working, penalty, start)
+    def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
+        if self._set is None:
+            is_first, self._has_run = not self._has_run, True
+            if is_first and not some(start.theta):
+                start, is_sure = self._by_moments(program.penalty, start, tol)
+                if is_sure:
+                    yield start
+                    return
+            self._summary = self.loss.summary
+        yield from super().run(program, start, tol)
+
+    def _by_moments(self, penalty: Separable, origin: Point, tol: float) -> tuple[Point, bool]:
+        """The minimum from the Gram matrix alone, and whether its active columns keep the digits."""
+        loss, moments = self.loss, self.loss.moments
+        penalty = penalty.held(loss.blank) if some(loss.blank) else penalty
+        guess = Trial(origin, moments[-1, :-1], Prediction.of(loss.function, loss.offset))
+        allowed = allowed_imbalance(guess, penalty.l1, loss.norms, tol)
+        model = GramQuadratic(loss.design, loss.function.plain_curvature(), moments[:-1, :-1])
+        theta = model.minimize(origin.theta, guess.gradient, penalty, allowed)
+        return loss.at(theta), not model.is_delicate
 
     def _new_set(self, penalty: Separable) -> Coefficients:
         working = Coefficients(self._summary or self.loss, self.loss.blank, True, penalty)
