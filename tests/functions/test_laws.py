@@ -118,6 +118,19 @@ def test_compiled_products_on_awkward_layouts(form):
     check_products(X, False, rng, compiled=True, counts=(1, 8, 17))
 
 
+@pytest.mark.parametrize("kind", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [(90_001, 7), (25_013, 26), (811, 769), (13, 47_003)])
+def test_compiled_products_with_some_rows_of_a_frames_columns(shape, kind):
+    rng = np.random.default_rng(1)
+    X = np.full((shape[0] + 3, shape[1]), np.nan, kind, order="F")[1:-2]
+    X[:] = rng.normal(size=shape) + 3
+    check_products(X, True, rng, compiled=True, counts=(1, 3, 12))
+    matrix, w = as_matrix(X).centred(None)[0], rng.normal(size=shape[1])
+    matrix.may_compile, w[rng.random(shape[1]) < 0.5] = True, 0
+    assert matrix.reads_in_place()
+    assert_close(matrix.apply(w), matrix.dense() @ w, 1e-12)
+
+
 def test_compiled_sparse_adjoint_with_empty_and_uneven_columns():
     rng = np.random.default_rng(3)
     X = rng.normal(size=(1201, 1301)) * (rng.random((1201, 1301)) < rng.random(1301))

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from oracle import LOSSES, assert_close, assert_optimal, draw
+from statsmodels.duration.hazard_regression import PHReg
 
 import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking, gaps_of
-from fitproof.kernels.glm_rows import exponentiate
+from fitproof.kernels.exponential import exponentiate
 from fitproof.kernels.single import round_trip
 from fitproof.operators import chosen_rows
 from fitproof.operators.chosen_columns import ChosenColumns
@@ -16,6 +17,7 @@ from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.hessian import Hessian
+from fitproof.program.least_squares import LeastSquares
 from fitproof.program.points import Points
 from fitproof.program.separable import Separable
 from fitproof.solvers.descent import continuation, coordinates
@@ -96,10 +98,36 @@ def test_a_path_of_several_classes_balances_its_slopes(reference, followed):
         assert np.abs(pulls - np.sign(w))[w != 0].max(initial=0) < 1e-6
 
 
+@pytest.mark.parametrize("is_followed", [True, False])
+@pytest.mark.parametrize(("shape", "levels"), [((300, 12), 1), ((300, 12), 40), ((80, 200), 2)])
+def test_a_cox_path_balances_statsmodels_slopes(shape, levels, is_followed, followed, monkeypatch):
+    if not is_followed:
+        monkeypatch.setattr(continuation, "_MOST_ENTRIES", 0)
+    rng, n = np.random.default_rng(6), shape[0]
+    X, strata, offset = rng.normal(size=shape) + 3, rng.integers(levels, size=n), rng.random(n)
+    time, event = np.ceil(rng.exponential(20 * np.exp(X[:, 0] - X[:, 1]))), rng.random(n) < 0.7
+    score = PHReg(time, X, event, strata=strata, offset=offset, ties="efron").score
+    strengths = np.abs(score(np.zeros(shape[1]))).max() * np.geomspace(1, 0.1, 20)
+    path = fp.path(fp.Cox(X, time, event, strata=strata, offset=offset), fp.L1(), strengths)
+    assert sum(followed) == 20 * is_followed
+    for strength, w in zip(path.strengths[::3], path.x[::3], strict=True):
+        pulls = score(w) / strength
+        assert np.abs(pulls).max() < 1 + 1e-6
+        assert np.abs(pulls - np.sign(w))[w != 0].max(initial=0) < 1e-6
+
+
 def test_the_kernel_exponentiates_as_numpy_does():
     x = np.r_[np.linspace(-690, 690, 301), np.random.default_rng(5).normal(size=100)]
     exponentiate(found := x.copy())
     np.testing.assert_allclose(found, np.exp(x), rtol=1e-15)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.5])
+def test_one_tall_lasso_is_solved_and_proved_with_no_factor_of_all_columns(ridge, monkeypatch):
+    case = draw("squared", 3000, 70, extras=True).but(l1=200.0, l2=200 * ridge)
+    monkeypatch.delattr(LeastSquares, "_root")
+    terms = case.loss() + 200 * (fp.L1() + ridge * fp.SquaredL2())
+    assert_optimal(case, fp.minimize(terms, intercept=True))
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])

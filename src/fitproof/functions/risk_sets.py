@@ -22,7 +22,7 @@ from fitproof.operators.curvature import Coupled
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.matrix import BLOCK_ENTRIES
-from fitproof.threads import checkpoint, own_threads, split, sum_threads
+from fitproof.threads import checkpoint, each_in_cache, own_threads, split, sum_threads
 
 # Fewer entries are written out, a block at a time, sooner than one more kernel is loaded.
 _MANY_ENTRIES = 1 << 20
@@ -33,8 +33,6 @@ _PRODUCTS_AT_ONCE = 1 << 28
 # Predictions within this of each other keep their sums in range, beside weights of any allowed
 # size.
 _NEAR = 100.0
-# Each stratum costs calls of its own.
-_FEW_STRATA = 32
 # A difference this small a share of its terms has lost three of the ten digits that a factor keeps.
 LEAST_LEFT = 1e-3
 
@@ -119,48 +117,42 @@ class PartialLikelihood(CoupledFunction):
         return max(float(value) - self.constant, 0.0), self.unsorted(risks.expected - self.observed)
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
-        values, slopes = np.empty(len(etas)), np.array(etas)
-        return (values, slopes) if self._together(slopes, values) else super().evaluate_each(etas)
+        if not self._are_near(etas):
+            return super().evaluate_each(etas)
+        values, slopes = np.empty(len(etas)), np.array(etas, order="C")
+        self._overwrite(slopes, values)
+        return np.maximum(values - self.constant, 0), slopes
 
     def slopes(self, etas: Floats) -> Floats:
-        return etas if self._together(etas, None) else super().slopes(etas)
+        if not self._are_near(etas):
+            return super().slopes(etas)
+        self._overwrite(etas := np.require(etas, requirements="CW"), np.empty(0))
+        return etas
 
-    def _together(self, etas: Floats, values: Floats | None) -> bool:
-        """Write f' over each row of η, and f in any `values`; or give False, and write nothing.
+    def _are_near(self, etas: Floats) -> bool:
+        """Whether plain running sums of these risks neither overflow nor lose a row."""
+        return self.risks_type is Risks and len(etas) > 1 and bool(np.ptp(etas) < _NEAR)
 
-        While no two risks are far apart, plain running sums neither overflow nor lose a row.
-        """
-        starts, tied, counts = np.flatnonzero(self.first).tolist(), self.tied, self.counts[:, None]
-        is_plain = self.risks_type is Risks and len(starts) <= _FEW_STRATA and len(etas) > 1
-        if not (is_plain and np.ptp(etas) < _NEAR):
-            return False
-        strata = [slice(*ends) for ends in pairwise([*starts, len(self.order)])]
-        events, sizes = np.flatnonzero(self.event), self.tie_size[:, None]
-        for at in split(len(etas), 1 + etas.size // BLOCK_ENTRIES):
-            ordered = etas[at].T.take(self.order, axis=0)
-            ordered -= ordered[0].copy()
-            risks = np.exp(ordered)
-            if self.weights is not None:
-                risks *= self.weights[self.order, None]
-            sums = risks.copy()
-            sums[tied] = self.over_ties(risks[tied]) / sizes
-            for rows in strata:
-                np.cumsum(sums[rows], axis=0, out=sums[rows])
-            if values is not None:
-                total = self.counts[events] @ np.log(sums[events]) - self.observed @ ordered
-                values[at] = np.maximum(total - self.constant, 0)
-            hazards = np.divide(counts, sums, out=sums)
-            for rows in strata:
-                np.cumsum(hazards[rows][::-1], axis=0, out=hazards[rows][::-1])
-            hazards[tied] = self.over_ties(hazards[tied]) / sizes
-            risks *= hazards
-            risks -= self.observed[:, None]
-            etas[at] = risks.take(self._ranks, axis=0).T
-        return True
+    def _overwrite(self, etas: Floats, values: Floats) -> None:
+        from fitproof.kernels.risk_sets import evaluate_each
+
+        rows = self.order, np.flatnonzero(self.event), self.sorted_weights, self.observed
+
+        def of_run(at: slice) -> None:
+            room = np.empty((4, len(self.order)))
+            evaluate_each(etas[at], *rows, self.for_kernels, values[at], room)
+
+        each_in_cache(of_run, *etas.shape)
 
     @lazy
-    def _ranks(self) -> Indices:
-        return np.argsort(self.order)
+    def sorted_weights(self) -> Floats:
+        return np.ones(len(self.order)) if self.weights is None else self.weights[self.order]
+
+    @lazy
+    def for_kernels(self) -> tuple[Floats, Indices, Indices]:
+        """The `SETS` of `kernels.risk_sets`."""
+        starts, edges = self.tied[self._starts], np.flatnonzero(np.append(self.first, True))
+        return self.counts, np.column_stack([starts, starts + self._sizes]), edges
 
     @property
     def risks_type(self) -> "type[Risks]":

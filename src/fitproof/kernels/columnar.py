@@ -90,7 +90,9 @@ def adjoint(
     n, out = shares[-1].stop, np.zeros((len(U), len(shift)))
 
     def of_rows(rows: slice) -> Floats:
-        _adjoint(T, shift, columns, rows.start, rows.stop, U, sums := np.zeros_like(out), is_squared)
+        _adjoint(
+            T, shift, columns, rows.start, rows.stop, U, sums := np.zeros_like(out), is_squared
+        )
         return sums
 
     if n < len(columns):

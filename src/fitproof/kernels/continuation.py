@@ -14,6 +14,7 @@ from fitproof.arrays import EPS, Floats, Indices, Mask
 from fitproof.kernels.compile import helper, kernel
 from fitproof.kernels.glm_rows import IDENTITY, evaluate, extend_gram
 from fitproof.kernels.gram_descent import is_interior, move
+from fitproof.kernels.risk_sets import SETS
 from fitproof.kernels.vectors import add_scaled, coordinate_minimum, dot
 
 # A slope within this share of its weight earns a slot. Once the slopes in the slots are right to a
@@ -135,8 +136,8 @@ _V, _M, _T, _I = "f8[::1]", "f8[:, ::1]", "f8[:, :, ::1]", "i8[::1]"
 
 
 @kernel(
-    f"i8(Tuple((i8, {_T}, {_I}, {_I}, {_T}, {_T}, {_M})), {f'{_M}, ' * 4}UniTuple(f8, 4), {_V},"
-    f" Tuple(({_M}, {_M}, {_I}, b1[::1], {_I}, {_M})), {_I}, b1[::1], {_M}, {f'{_T}, ' * 2}{_T})"
+    f"i8(Tuple((i8, {_T}, {_I}, {_I}, {_T}, {_T}, {_M}, {SETS})), {f'{_M}, ' * 4}UniTuple(f8, 4),"
+    f" {_V}, Tuple(({_M}, {_M}, {_I}, b1[::1], {_I}, {_M})), {_I}, b1[::1], {_M}, {_T}, {_T}, {_T})"
 )
 def follow(
     data: Any, base: Floats, direction: Floats, steps: Floats, thetas: Floats, aims: Any,

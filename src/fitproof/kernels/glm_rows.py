@@ -7,41 +7,24 @@ are a tuple of:
 - the link;
 - Z, by block, column and row;
 - for each coefficient, its column of Z and its class (with one class, the columns are in order);
-- y and the offset, each by block, class and row; and the weights, by block and row.
+- y and the offset, each by block, class and row; and the weights, by block and row;
+- Cox's risk sets. His rows are one block, and count as Poisson's with the cumulative hazard for an
+  exposure. Three more blocks of the means hold the weighted risks, their sums, and spare room.
 """
 
 import math
 from typing import Any
 
-import numpy as np
-
 from fitproof.arrays import Floats, Indices
-from fitproof.kernels.compile import exact_helper, helper
+from fitproof.kernels.compile import helper
+from fitproof.kernels.exponential import exponentiate
+from fitproof.kernels.risk_sets import expose, less_means
 from fitproof.kernels.vectors import add_scaled, dot
 
 # Under LOGIT, one more class has η = 0.
-IDENTITY, LOG, LOGIT, SOFTMAX = range(4)
+IDENTITY, LOG, COX, LOGIT, SOFTMAX = range(5)
 # The rows of a Gram matrix that share each read of a column.
 TOGETHER = 4
-
-# Adding this leaves a whole number in the last bits, with the bias of a double's exponent.
-_ROUNDER = 1.5 * 2.0**52 + 1023
-# log 2, as a head whose multiples are exact, and the rest.
-_HEAD = float(np.float32(math.log(2)))
-_TAIL = -1.904654299957768e-09
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-
-
-@exact_helper
-def exponentiate(x: Floats) -> None:
-    """In place, as 2ᵏ·exp(x - k·log 2). A call to the C library would not be vectorised."""
-    for i in range(len(x)):
-        held = min(max(x[i], -700.0), 700.0)
-        rounded = held * (1 / math.log(2)) + _ROUNDER
-        rest, total = held - (rounded - _ROUNDER) * _HEAD - (rounded - _ROUNDER) * _TAIL, 0.0
-        for term in _TAYLOR:
-            total = total * rest + term
-        x[i] = total * np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
 
 
 @helper
@@ -101,7 +84,7 @@ def evaluate(
 
     Gives the dual norm of the slopes.
     """
-    link, Z, sources, classes, y, offset, weights = data
+    link, Z, sources, classes, y, offset, weights, sets = data
     slopes, spare, total = scratch[0], scratch[1, 0], 0.0
     for j in wanted:
         gradient[j] = 0
@@ -114,6 +97,8 @@ def evaluate(
             if theta[j] != 0:
                 add_scaled(table[classes[j]], theta[j], Z[block, sources[j]])
         _to_means(link, table, spare)
+        if link == COX:
+            expose(table[0], own, sets, means[1, 0], means[2, 0], spare)
         for k in range(len(table)):
             mean, target, slope = table[k], y[block, k], slopes[k]
             for i in range(len(own)):
@@ -131,7 +116,7 @@ def _bend(link: int, means: Floats, weights: Floats, column: Floats, own: int, o
     for k in range(len(means)):
         other, row, same = means[k], out[k], 1.0 * (k == own)
         for i in range(len(column)):
-            bend = mean[i] * (same - other[i]) if link >= LOGIT else mean[i] if link == LOG else 1.0
+            bend = mean[i] * (same - other[i]) if link >= LOGIT else mean[i] if link else 1.0
             row[i] = weights[i] * bend * column[i]
 
 
@@ -140,7 +125,7 @@ def extend_gram(
     data: Any, means: Floats, chosen: Indices, known: int, H: Floats, scratch: Floats
 ) -> None:
     """Fill in the Hessian on the `chosen` coefficients, of which the first `known` are there."""
-    link, Z, sources, classes, _, _, weights = data
+    link, Z, sources, classes, _, _, weights, sets = data
     size = len(chosen)
     for row in range(known, size):
         for at in range(row + 1):
@@ -151,6 +136,8 @@ def extend_gram(
             for row in range(first, stop):
                 j, out = chosen[row], scratch[row - first]
                 _bend(link, means[block], weights[block], Z[block, sources[j]], classes[j], out)
+                if link == COX:
+                    less_means(out[0], Z[0, j], sets, means[1, 0], means[2, 0], means[3, 0])
             for at in range(stop):
                 column, k = Z[block, sources[chosen[at]]], classes[chosen[at]]
                 s, t, u, v = scratch[0, k], scratch[1, k], scratch[2, k], scratch[3, k]

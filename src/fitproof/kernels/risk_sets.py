@@ -1,13 +1,109 @@
 """Running sums over the nested risk sets of survival data, with no overflow and no cancellation."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
-from fitproof.kernels.compile import kernel
-from fitproof.kernels.vectors import fetch
+from fitproof.kernels.compile import helper, kernel
+from fitproof.kernels.exponential import exponentiate
+from fitproof.kernels.vectors import dot, fetch
 
 _VECTOR = "f8[::1], "
 _AHEAD = 12
+# Each row's count of events; where each group of ties starts and stops; and the edges of the
+# strata.
+SETS = "Tuple((f8[::1], i8[:, ::1], i8[::1]))"
+
+
+@helper
+def _pool(values: Floats, ties: Indices) -> None:
+    for k in range(len(ties)):
+        group, total = values[ties[k, 0] : ties[k, 1]], 0.0
+        for i in range(len(group)):
+            total += group[i]
+        for i in range(len(group)):
+            group[i] = total / len(group)
+
+
+@helper
+def _over_members(values: Floats, sets: Any) -> None:
+    """In place, the sum over each row's risk set."""
+    _, ties, edges = sets
+    _pool(values, ties)
+    for k in range(len(edges) - 1):
+        own, running = values[edges[k] : edges[k + 1]], 0.0
+        for i in range(len(own)):
+            own[i] = running = running + own[i]
+
+
+@helper
+def _over_sets(values: Floats, sets: Any) -> None:
+    """The transpose: the sum over the risk sets that hold each row."""
+    _, ties, edges = sets
+    for k in range(len(edges) - 1):
+        own, running = values[edges[k] : edges[k + 1]], 0.0
+        for i in range(len(own) - 1, -1, -1):
+            own[i] = running = running + own[i]
+    _pool(values, ties)
+
+
+@helper
+def expose(
+    risks: Floats, weights: Floats, sets: Any, weighted: Floats, sums: Floats, hazards: Floats
+) -> None:
+    """Multiply each risk by its cumulative hazard. Write it `weighted`, and its risk set's sum.
+
+    These plain sums serve while no two risks are far apart.
+    """
+    counts = sets[0]
+    for i in range(len(risks)):
+        weighted[i] = sums[i] = weights[i] * risks[i]
+    _over_members(sums, sets)
+    for i in range(len(risks)):
+        hazards[i] = counts[i] / sums[i]
+    _over_sets(hazards, sets)
+    for i in range(len(risks)):
+        risks[i] *= hazards[i]
+
+
+@helper
+def less_means(
+    out: Floats, column: Floats, sets: Any, weighted: Floats, sums: Floats, spare: Floats
+) -> None:
+    """From Poisson's curvature times a column, take what the risk sets' means explain."""
+    counts = sets[0]
+    for i in range(len(column)):
+        spare[i] = weighted[i] * column[i]
+    _over_members(spare, sets)
+    for i in range(len(column)):
+        spare[i] *= counts[i] / sums[i] / sums[i]
+    _over_sets(spare, sets)
+    for i in range(len(column)):
+        out[i] -= weighted[i] * spare[i]
+
+
+@kernel(f"void(f8[:, ::1], i8[::1], i8[::1], {_VECTOR * 2}{SETS}, {_VECTOR}f8[:, ::1])")
+def evaluate_each(
+    etas: Floats, order: Indices, events: Indices, weights: Floats, observed: Floats, sets: Any,
+    values: Floats, room: Floats,
+) -> None:  # fmt: skip
+    """Write the slopes over each row of η, and its loss in any `values`."""
+    risks, weighted, sums, counts = room[0], room[1], room[2], sets[0]
+    for k in range(len(etas)):
+        eta = etas[k]
+        for i in range(len(order)):
+            risks[i] = eta[np.uint64(order[i])] - eta[order[0]]
+        value = -dot(risks, observed)
+        exponentiate(risks)
+        expose(risks, weights, sets, weighted, sums, room[3])
+        for i in range(len(order)):
+            eta[np.uint64(order[i])] = weights[i] * risks[i] - observed[i]
+        if len(values):
+            for i in events:
+                value += counts[i] * math.log(sums[i])
+            values[k] = value
 
 
 @kernel(f"void({_VECTOR}b1[::1], {_VECTOR * 4})", exact=True)

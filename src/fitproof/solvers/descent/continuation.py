@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros, are_equal
+from fitproof.functions.risk_sets import PartialLikelihood
 from fitproof.functions.row_losses import HalfSquare, LogLoss, PoissonLoss
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.kernels import continuation as kernel
 from fitproof.kernels.compile import is_worth_a_wait
-from fitproof.kernels.glm_rows import IDENTITY, LOG, LOGIT, SOFTMAX, TOGETHER
+from fitproof.kernels.glm_rows import COX, IDENTITY, LOG, LOGIT, SOFTMAX, TOGETHER
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
 from fitproof.program.point import SmoothLoss
@@ -54,6 +55,8 @@ class Continuation:
         if isinstance(function, Softmax) and isinstance(design.matrix, Replicated):
             is_known = design.matrix.count == function.classes - function.skipped
             is_known, design = is_known and not design.intercept, design.matrix.base
+        elif type(function) is PartialLikelihood:
+            is_known = not design.intercept
         else:
             is_known = isinstance(function, RowSum) and type(function.loss) in _LINKS
         entries, matrix = design.shape[0] * design.shape[1], design.matrix
@@ -77,6 +80,7 @@ class Continuation:
         # The last two answers, and their strengths.
         self._last, self._strengths = np.full((2, loss.size), np.nan), np.empty(0)
         most, shape = min(loss.size, _MOST_SLOTS), self._data[4].shape
+        shape = (4, *shape[1:]) if self._data[0] == COX else shape
         self._tally, wide = np.zeros(kernel.TALLIES), np.zeros((4, loss.size))
         wide[0] = loss.norms
         self._model = (
@@ -131,6 +135,8 @@ class Continuation:
 def _laid_out(loss: SmoothLoss, design: Design) -> Any:
     """The `data` of `kernels.glm_rows`."""
     function, n = loss.function, design.shape[0]
+    if isinstance(function, PartialLikelihood):
+        return _by_risk(function, design, loss.offset)
     if isinstance(function, Softmax):
         matrix = loss.design.matrix
         assert isinstance(matrix, Replicated)
@@ -151,7 +157,19 @@ def _laid_out(loss: SmoothLoss, design: Design) -> Any:
         _in_blocks(lambda rows: y[:, rows], len(y), n),
         _in_blocks(lambda rows: offset[:, rows], len(y), n),
         _in_blocks(lambda rows: weights[rows], 1, n)[:, 0],
+        (np.empty(0), np.empty((0, 2), np.int64), np.empty(0, np.int64)),
     )
+
+
+def _by_risk(function: PartialLikelihood, design: Design, offset: Floats | None) -> Any:
+    """The same for Cox's loss, whose columns are centred to keep the curvature's digits."""
+    (n, p), order = design.shape, function.order
+    Z = design.dense().T[:, order]
+    Z -= Z.mean(axis=1, keepdims=True)
+    rows = function.event, 0.0 if offset is None else offset[order], function.sorted_weights
+    y, offset, weights = (np.full((1, 1, n), each, float) for each in rows)
+    places = np.arange(p), np.zeros(p, np.int64)
+    return COX, np.ascontiguousarray(Z[None]), *places, y, offset, weights[0], function.for_kernels
 
 
 def _in_blocks(part: Callable[[slice], Any], height: int, n: int) -> Floats:
