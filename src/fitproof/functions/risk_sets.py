@@ -126,7 +126,7 @@ class PartialLikelihood(CoupledFunction):
     def slopes(self, etas: Floats) -> Floats:
         if not self._are_near(etas):
             return super().slopes(etas)
-        self._overwrite(etas := np.require(etas, requirements="CW"), np.empty(0))
+        self._overwrite(etas := np.ascontiguousarray(etas), np.empty(0))
         return etas
 
     def _are_near(self, etas: Floats) -> bool:

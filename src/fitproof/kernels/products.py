@@ -136,7 +136,7 @@ def gram(X: Floats, shift: Floats, scale: Floats, ones: bool, beside: Floats) ->
 
 @kernel("void(f8[:, ::1], f8[::1], f8[::1], i8, i8)")
 def _unpack(room: Floats, flat: Floats, held: Floats, p: int, ones: int) -> None:
-    """Make the upper triangle in room[1:] a whole, contiguous square at the front of its `flat` view.
+    """Make the upper triangle in room[1:] a whole square at the front of its `flat` view.
 
     The ones were packed after X, whose rows then start on a vector. With their row in the spare
     first place, every row moves towards the front, and so the result needs no room of its own.

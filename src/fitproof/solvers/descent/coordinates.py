@@ -262,7 +262,7 @@ class GramDescent(CoordinateDescent):
         yield from super().run(program, start, tol)
 
     def _by_moments(self, penalty: Separable, origin: Point, tol: float) -> tuple[Point, bool]:
-        """The minimum from the Gram matrix alone, and whether its active columns keep the digits."""
+        """The minimum from the Gram matrix alone, and whether that keeps its digits."""
         loss, moments = self.loss, self.loss.moments
         penalty = penalty.held(loss.blank) if some(loss.blank) else penalty
         guess = Trial(origin, moments[-1, :-1], Prediction.of(loss.function, loss.offset))
