@@ -130,3 +130,16 @@ def test_a_misreading_gives_no_verdict(monkeypatch, wrong):
         lambda c, joins: Reading(c, read(wrong, joins).rows) if c is first else read(c, joins),
     )
     assert problem.solve(method="fitproof") == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spare", [0, 30])
+def test_a_conflict_is_named_by_the_users_own_list(spare):
+    V = cp.Variable((2, 3))
+    caps = np.array([[9, 9, 1], [9, 9, 9]])
+    held = [V >= 0, *(cp.sum(V) <= 99 + k for k in range(spare)), V + V[::-1] <= caps]
+    problem = cp.Problem(cp.Minimize(cp.sum(V)), [*held, cp.sum(V[:, 2]) == 2])
+    assert solved(problem)[0] == "infeasible"
+    named = explain(problem).split("These conflict: ")[1]
+    assert f"constraints[{spare + 1}][0, 2]" in named
+    assert f"constraints[{spare + 2}]" in named
+    assert named.count("constraints") == 2

@@ -216,6 +216,14 @@ class Constraints:
             *[Box(self.lower, self.upper)] * has_bounds,
         ]
 
+    def name_rows(self) -> None:
+        """For messages: by their places in the user's list, which bounds and groups have upset."""
+        linear = (each for each in self.general if isinstance(each, Equal | AtMost))
+        groups = (group for group in self._groups if group[0].rows is not None)
+        for constraint, group in zip(linear, groups, strict=True):
+            places = ((each, self.readings.index(each)) for each in group)
+            constraint.row_names = tuple(name for pair in places for name in _row_names(*pair))
+
     def duals(self, multipliers: Multipliers) -> dict[int, Any]:
         """Where several bounds are the same, the first takes the whole multiplier."""
         general, shares, found = iter(multipliers), dict[Reading, Floats](), {}
@@ -255,6 +263,13 @@ def _grouped(readings: list[Reading]) -> list[list[Reading]]:
         return [[each] for each in readings if not each.cones] + [cones] * bool(cones)
     joined = ([each for each in linear if each.is_equality == kind] for kind in (True, False))
     return [*filter(None, (*joined, cones)), *([each] for each in readings if each.sums)]
+
+
+def _row_names(reading: Reading, place: int) -> list[str]:
+    whole, shape = f"constraints[{place}]", reading.source.shape
+    if (count := len(reading.held[-1].constant)) == 1 or count != reading.source.size:
+        return [whole] * count
+    return [f"{whole}{list(at[::-1])}" for at in np.ndindex(shape[::-1])]
 
 
 def _declared_bounds(unknowns: Unknowns) -> tuple[Floats, Floats]:

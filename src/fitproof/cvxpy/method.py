@@ -36,6 +36,7 @@ class _Ending(NamedTuple):
         given, names = self.found.problem, self.found.unknowns.names()
         try:
             if self.may_have_cause:
+                self.found.constraints.name_rows()
                 is_maximum = self.found.sign < 0
                 objective = -given.objective if is_maximum else given.objective
                 held = [each for whole in given.constraints for each in _apart(whole)]
