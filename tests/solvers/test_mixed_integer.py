@@ -159,3 +159,12 @@ def test_an_assignment_is_proved_by_its_relaxation():
 def test_whole_numbers_beside_a_function_of_ones_own_are_refused_by_name():
     with pytest.raises(fp.InputError, match="whole numbers beside Smooth"):
         fp.minimize(fp.Smooth(lambda w: w @ w), fp.Integer([0]), start=[1, 1])
+
+
+@pytest.mark.parametrize("objective", [fp.Linear([0, 0, 0]), fp.SquaredL2()])
+def test_free_whole_numbers_are_refused_where_no_multiple_fits(objective):
+    with pytest.raises(fp.InfeasibleError):
+        fp.minimize(objective, [fp.Equal([6, 9, 0], 20), fp.Integer([0, 1])])
+    for row, side in ([6, 9, 0], 21), ([6, 9, 3], 20), ([6, 0.5, 0], 20):
+        found = fp.minimize(objective, [fp.Equal(row, side), fp.Integer([0, 1])])
+        assert found.x @ row == pytest.approx(side)

@@ -24,9 +24,9 @@ class NonConvexSolver(Solver):
         return Offer(self.loss, theta, face.whole_duals(duals))
 
     def infeasible(self) -> InfeasibleError:
-        return InfeasibleError(
-            f"No point meets {' together with '.join(self.context.constraints)}."
-        )
+        first, *others = self.context.constraints
+        company = f" together with {' and '.join(others)}" if others else ""
+        return InfeasibleError(f"No point meets {first}{company}.")
 
 
 def not_only(program: Program, kind: type, name: str) -> str | None:

@@ -28,8 +28,8 @@ def refuse_runaway(context: Context, start: Floats, theta: Floats, value: float)
         moved = np.abs(theta - start)
         names = context.names(np.flatnonzero(moved >= 1e-6 * moved.max()))
         raise UnboundedError(
-            f"The objective falls without end along {', '.join(names[:10])}: it was still falling "
-            f"at {value * context.weight:.3g}, with a coefficient at {np.abs(theta).max():.3g}. "
+            f"The objective improves without end along {', '.join(names[:10])}: it was still "
+            f"improving with a coefficient at {np.abs(theta).max():.3g}. "
             "Add bounds or a penalty, or start elsewhere.",
             names,
         )

@@ -13,12 +13,13 @@ import numpy as np
 from fitproof.arrays import Floats, Mask
 from fitproof.errors import UnboundedError
 from fitproof.functions.nonconvex import Whole
+from fitproof.operators.sparse import entries_of
 from fitproof.program.nonconvex import Offer, convex_part
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, Program
 from fitproof.program.relaxations import Face
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import linear_costs
+from fitproof.program.smooth_part import is_linear_constraint, linear_costs
 from fitproof.program.standard_form import (
     StandardForm,
     is_piecewise_linear,
@@ -114,6 +115,9 @@ class BranchAndBound(NonConvexSolver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         is_whole, context, relaxed = program.is_whole, self.context, convex_part(program)
         assert is_whole is not None
+        # A search among whole numbers that have no bounds would never find that out.
+        if np.isinf(relaxed.penalty.lower[is_whole]).any() and _is_indivisible(relaxed, is_whole):
+            raise self.infeasible()
         tree, costs = _Tree(relaxed.penalty, start.theta, tol), np.abs(linear_costs(relaxed))
         best, tried = None, set[bytes]()
         for count in range(self.most_nodes) if context.deadline == math.inf else itertools.count():
@@ -172,6 +176,20 @@ class BranchAndBound(NonConvexSolver):
             point = self.context.solve(face.program, theta).point
             offers.insert(0, Offer(program.loss, point.theta, face.whole_duals(point.duals)))
         return next((each for each in offers if program.violation(each.theta) <= FEASIBLE), None)
+
+
+def _is_indivisible(program: Program, is_whole: Mask) -> bool:
+    """Whether an equality in whole numbers is one such as 6x + 9y = 20, which 3 does not divide."""
+    for piece in filter(is_linear_constraint, program.pieces):
+        rows, columns, values = entries_of(piece.design.compressed().tocsc())
+        sides = piece.argument(np.zeros(len(is_whole)))
+        is_exact = is_whole[columns] & (values % 1 == 0) & (np.abs(values) < 2.0**53)
+        divisors = np.zeros(len(sides), np.int64)
+        np.gcd.at(divisors, rows, np.where(is_exact, values, 1).astype(np.int64))
+        is_equal = np.isinf(piece.function.low) & np.isinf(piece.function.high)
+        if (is_equal & (sides % 1 == 0) & (sides % np.maximum(divisors, 1) != 0)).any():
+            return True
+    return False
 
 
 def _halves(box: Separable, is_whole: Mask, theta: Floats) -> list[Separable]:
