@@ -84,8 +84,9 @@ def test_rounding_dust_changes_no_answer(seed):
 @pytest.mark.parametrize(
     ("constraints", "expected"),
     [
-        ([fp.NonNegative(), fp.Equal([1, 1], -3e-17)], [0, 0]),
-        ([fp.Box(0, 5), fp.AtMost([[1, 0], [6e-17, 1e-17]], [2, -3e-17])], [1, 2]),
+        ([fp.NonNegative(), fp.Equal([1, 1], DUST[1])], [0, 0]),
+        ([fp.Box(0, 5), fp.AtMost([[1, 0], DUST[::2]], [2, DUST[1]])], [1, 2]),
+        ([fp.Box(0, 5), fp.Equal([1, 1], DUST[1] / 7)], [0, 0]),
         ([fp.Box(lower=0.1 + 0.2), fp.Box(upper=0.3)], [0.3, 0.3]),
         ([fp.L1() <= 0.3 - 0.1 - 0.2], [0, 0]),
         ([fp.Binary(), fp.Box(0.1 + 0.2 - 0.3, [0, 1 - 1e-16])], [0, 1]),
@@ -94,6 +95,35 @@ def test_rounding_dust_changes_no_answer(seed):
 def test_dust_is_no_reason_to_refuse(constraints, expected):
     found = fp.minimize(fp.SquaredError(None, [1, 2]), constraints)
     np.testing.assert_allclose(found.x, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("is_fit", [False, True])
+@pytest.mark.parametrize("unit", [1e-14, 1e-17, np.pi * 1e-25])
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda unit: [fp.Box(0, 5), fp.Equal([0, 0], unit)],
+        lambda unit: [fp.NonNegative(), fp.Equal([1, 1], -unit)],
+        lambda unit: [fp.Box(0, 5), fp.AtLeast([unit, unit], 11 * unit)],
+        lambda unit: [fp.NonNegative(), fp.AtLeast([[1, 1], [-1, -1]], [3 * unit, -2 * unit])],
+        lambda unit: [fp.Box(lower=3 * unit), fp.Box(upper=2 * unit)],
+    ],
+)
+def test_a_conflict_in_a_tiny_unit_is_no_dust(held, unit, is_fit):
+    objective = fp.SquaredError(None, [unit, 2 * unit]) if is_fit else fp.Linear([1, 1])
+    with pytest.raises(fp.InfeasibleError):
+        fp.minimize(objective, held(unit))
+
+
+@pytest.mark.parametrize("margin", [1e-14, 2.5e-17])
+def test_a_round_number_is_no_dust_beside_ordinary_ones(margin):
+    cost = fp.Linear([1, 1])
+    found = fp.minimize(cost, [fp.Box(0, 5), fp.AtLeast([1, 2], margin)])
+    assert found.status == "optimal"
+    assert found.x / margin == pytest.approx([0, 0.5])
+    assert fp.minimize(cost, [fp.Integer(), fp.Box([margin, DUST[0]], 5)]).x.tolist() == [1, 0]
+    with pytest.raises(fp.InfeasibleError):
+        fp.minimize(cost, [fp.L1() <= -margin])
 
 
 def test_a_true_row_in_a_tiny_unit_is_kept():

@@ -60,6 +60,78 @@ def test_far_units_hide_no_conflict_and_no_ray(seed):
     assert "missed by" not in str(refusal.value)  # The amount would be in other units.
 
 
+def curved(kind, seed, widest):
+    """`planned` with a cone or a loss, in units up to 10^±widest; and those of its unknowns."""
+    c, A, low, high, upper, _ = planned(seed, False)
+    rng = np.random.default_rng(seed)
+    X, y, d = rng.normal(size=(12, len(c))), rng.normal(size=12), rng.normal(size=len(c))
+    R, S, (K,) = (10.0 ** (widest * rng.choice([-1, 0, 1], size)) for size in (*A.shape, 1))
+    cost, length = fp.Linear(c * S), fp.L2(transform=K * X * S, offset=K * y)
+    square = fp.Quadratic(K * (X * S).T @ (X * S))
+    objective, *more = {
+        "norm": [cost + length / K],
+        "ball": [cost, length <= 20 * K],
+        "cone": [cost, length <= fp.Linear(K * d * S) + 20 * K],
+        "ellipsoid": [cost, square <= 200 * K],
+        "paraboloid": [cost, square + fp.Linear(K * d * S) <= 200 * K],
+        "squares": [fp.SquaredError(X * S, y), length <= 20 * K],
+        "logistic": [fp.Logistic(X * S, y > 0) + fp.L1(S)],
+    }[kind]
+    held = [fp.Box(0, upper / S), fp.Between(R[:, None] * A * S, low * R, high * R), *more]
+    return fp.Problem(objective, held, intercept=kind in ("squares", "logistic")), S
+
+
+@pytest.mark.parametrize(
+    "kind", ["norm", "ball", "cone", "ellipsoid", "paraboloid", "squares", "logistic"]
+)
+@pytest.mark.parametrize("widest", [8, 14])
+@pytest.mark.parametrize("seed", range(8))
+def test_units_change_no_verdict_beside_cones_and_losses(seed, widest, kind):
+    problem, S = curved(kind, seed, widest)
+    try:
+        plain = curved(kind, seed, 0)[0].solve()
+    except fp.InfeasibleError:
+        with pytest.raises(fp.InfeasibleError):
+            problem.solve()
+        return
+    found = problem.solve()
+    assert found.status == plain.status == "optimal"
+    assert found.objective == pytest.approx(plain.objective, rel=1e-7, abs=1e-9)
+    if problem.intercept:  # The answer is then the only one.
+        assert found.x * S == pytest.approx(plain.x, abs=1e-5)
+        assert found.intercept == pytest.approx(plain.intercept, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_far_columns_excuse_no_largest_error(seed):
+    rng = np.random.default_rng(seed)
+    X, y, S = rng.normal(size=(25, 5)), rng.normal(size=25), 10.0 ** rng.choice([-14, 0, 14], 5)
+    rows = np.c_[np.r_[X, -X], -np.ones(50)]
+    known = milp([0, 0, 0, 0, 0, 1], constraints=(rows, -np.inf, np.r_[y, -y]))
+    found = fp.minimize(fp.MaxError(X * S, y), fp.NonNegative())
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(known.fun, rel=1e-7)
+
+
+def test_a_limit_in_far_units_has_its_price_and_its_nearest_bound():
+    S = np.array([1e12, 1e-11])
+    length, rows = fp.L2(transform=np.diag(S)), fp.AtLeast(S * [3, 4], 10)
+    found = fp.maximize(fp.Linear(S * [3, 4]), [rows, length <= 10])
+    assert found.x * S == pytest.approx([6, 8])
+    assert found.multipliers[1] == pytest.approx(5)
+    with pytest.raises(fp.InfeasibleError, match=r"would work is 2\.0000002"):
+        fp.maximize(fp.Linear(S * [3, 4]), [rows, length <= 1])
+
+
+@pytest.mark.filterwarnings("ignore::fitproof.StoppedWarning")
+def test_a_huge_cost_beside_a_cone_is_solved_or_stopped():
+    cone = fp.L2() <= fp.Linear([0, 0.5, 0, 0]) + 1
+    found = fp.minimize(
+        fp.Linear([1e12, -1, 1, 2]), [fp.Box(0, 5), fp.AtLeast([1, 0, 0, 0], 0.5), cone]
+    )
+    assert found.status == "stopped" or found.x[1] == pytest.approx((1 + 13**0.5) / 3)
+
+
 def test_prices_starts_and_given_answers_are_in_the_users_units():
     R, S = np.array([1e12, 1e-11]), np.array([1e-13, 1e10])
     rows = fp.AtMost(R[:, None] * [[6, 4], [1, 2]] * S, R * [24, 6])

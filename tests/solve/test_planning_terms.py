@@ -251,3 +251,8 @@ def test_any_object_with_both_products_is_an_operator():
     del Doubling.rmatvec
     with pytest.raises(fp.InputError, match="needs an rmatvec"):
         fp.SquaredError(Doubling(), [2.0, 4, 6])
+
+
+def test_a_floor_is_refused_as_it_was_written():
+    with pytest.raises(fp.InfeasibleError, match=r"Linear >= 7 .* largest bound .* is 2\.9999997"):
+        fp.minimize(fp.Linear([1, 1]), [fp.Box(0, 1), fp.Linear([1, 2]) >= 7])

@@ -1,4 +1,4 @@
-"""A linear, quadratic or integer program in far-flung units, restated in ones that suit it.
+"""A convex or integer program in far-flung units, restated in ones that suit it.
 
 Every unit is a power of two, so the restated program is exactly the same one, with the same
 objective. Solvers and proofs then see the same numbers whatever units the user chose.
@@ -10,24 +10,40 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitproof.arrays import Floats
+from fitproof.arrays import Floats, Mask, norm
+from fitproof.functions.entropy import NegativeEntropy
+from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
 from fitproof.functions.nonconvex import Whole
+from fitproof.functions.norm_cones import NormCones
+from fitproof.functions.smooth import RowSum
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import SparseMatrix, entries_of
 from fitproof.operators.square_roots import DenseRoot, SparseRoot
 from fitproof.operators.stacked import Padded
-from fitproof.program.dust import DUST, without_doubtful_dust, without_dust, written_entries
+from fitproof.program.budget import Budget
+from fitproof.program.dust import DUST, without_dust, written_entries
 from fitproof.program.natural_sizes import natural_sizes
 from fitproof.program.point import Point
 from fitproof.program.program import Piece, Program
-from fitproof.program.smooth_part import is_linear, is_linear_constraint, linear_costs, square_of
+from fitproof.program.shaped import Shaped
+from fitproof.program.smooth_part import (
+    Sum,
+    is_linear,
+    is_linear_constraint,
+    linear_costs,
+    square_of,
+    with_parts,
+)
 from fitproof.program.standard_form import power_of_two
 
 # Numbers within this factor of one are solved as they stand.
 _FAR = 2.0**24
+# And so is a fit in one unit, such as sums of money, which keeps its data and their structure.
+_FAR_FOR_FITS = 2.0**40
 # If units bring every number within this factor of one, none of them was rounding dust.
 _EVEN = 2.0**10
+_RESTATED = Piecewise | MaxAbs | GroupNorm | NormCones | RowSum | NegativeEntropy | Whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,26 +61,26 @@ class Balance:
     @classmethod
     def of(cls, program: Program) -> "Balance | None":
         """None unless its numbers are far apart, and units explain most of that."""
-        if program.has_loss or not all(map(_can_restate, program.pieces)):
+        if not _can_restate(program) or (reach := _reach(program)) <= _FAR:
             return None
-        if (reach := _reach(program)) <= _FAR:
-            return None
-        clean = without_dust(program)
-        if any(map(is_linear_constraint, clean.pieces)):
-            clean = without_doubtful_dust(clean) or clean
-        if _reach(clean) <= _FAR:
+        if _reach(without_dust(program)) <= _FAR or Shaped.of(program):
             return None
         columns, rows, spread = _units(program)
-        if not spread <= reach**0.5:
+        # Data have units of their own, which one tiny margin or loose limit must not upset.
+        if not spread <= reach ** (1 / 3 if program.has_loss else 1 / 2):
+            return None
+        if program.has_loss and reach <= _FAR_FOR_FITS and columns.max() <= _EVEN * columns.min():
             return None
         h = program.penalty
         h = replace(h.in_units(columns), lower=h.lower / columns, upper=h.upper / columns)
         pieces = (_restated(p, own, columns) for p, own in zip(program.pieces, rows, strict=True))
-        return cls(without_dust(Program(program.loss, h, tuple(pieces))), columns, rows, spread)
+        loss = program.loss
+        loss = loss.on(_restated(Piece.of(loss), 1.0, columns).design) if program.has_loss else loss
+        return cls(without_dust(Program(loss, h, tuple(pieces))), columns, rows, spread)
 
-    def restored(self, point: Point) -> Point:
-        """With its duals, in the user's units."""
-        given = point.loss.at(point.theta * self.columns)
+    def restored(self, point: Point, program: Program) -> Point:
+        """With its duals, as a point of the user's `program`."""
+        given = program.loss.at(point.theta * self.columns)
         if point.duals:
             pairs = zip(point.duals, self.rows, strict=True)
             given.duals = [d if d.u is None else replace(d, u=d.u / rows) for d, rows in pairs]
@@ -78,11 +94,42 @@ def swept(program: Program) -> Program:
     return program if balance and balance.spread <= _EVEN else clean
 
 
-def _can_restate(piece: Piece) -> bool:
-    if piece.transform is None or piece.limit is not None or not piece.transform.is_explicit:
+def _can_restate(program: Program) -> bool:
+    """A fit with no constraint or cost is left to solvers that scale its columns themselves."""
+    if not any(piece.is_constraint or is_linear(piece) for piece in program.pieces):
         return False
-    is_cost = is_linear(piece) or square_of(piece) is not None
-    return is_cost or is_linear_constraint(piece) or isinstance(piece.function, Whole)
+    terms = _terms(program)
+    if not all(isinstance(p.function, _RESTATED) and p.design.matrix.is_explicit for p in terms):
+        return False
+    data = (piece.design.matrix for piece in terms if not piece.is_on_coefficients)
+    return all(isinstance(matrix, DenseMatrix | SparseMatrix) for matrix in data)
+
+
+def _terms(program: Program) -> list[Piece]:
+    return [*with_parts(program), *program.with_loss[: program.has_loss]]
+
+
+def _lengths(piece: Piece) -> Floats:
+    """How much a unit of each unknown counts in a term whose rows share one unit."""
+    function, weights = piece.function, None
+    if isinstance(function, Piecewise | MaxAbs | GroupNorm):
+        weights = function.steepness(piece.design.shape[0]) ** 2
+    return np.sqrt(piece.design.squared_norms(weights))
+
+
+def _size(piece: Piece) -> float:
+    """What those lengths add up to, if a limit or a target tells."""
+    limit = (piece.limit or 0.0) ** (0.5 if piece.is_smooth else 1.0)
+    return limit or norm(_sides(piece))
+
+
+def _are_kept(program: Program) -> Mask:
+    """The unknowns that can have no other unit: intercepts, whole numbers, and an entropy's."""
+    terms, size = _terms(program), program.loss.size
+    first = max(getattr(p.design.matrix, "skip", int(p.design.intercept)) for p in terms)
+    has_entropy = any(isinstance(piece.function, NegativeEntropy) for piece in terms)
+    is_kept = np.arange(size) < (size if has_entropy else first)
+    return is_kept if program.is_whole is None else is_kept | program.is_whole
 
 
 def _reach(program: Program) -> float:
@@ -91,6 +138,9 @@ def _reach(program: Program) -> float:
     numbers = [costs[costs > DUST]]
     for piece in filter(is_linear_constraint, program.pieces):
         numbers += [written_entries(piece), _sides(piece)]
+    for piece in program.pieces:
+        if piece.limit is not None or isinstance(piece.function, NormCones):
+            numbers += map(_lengths, piece.function.parts if isinstance(piece, Budget) else [piece])
     sizes = [np.abs(each) for each in numbers]
     least = min(each.min(where=each > 0, initial=1.0) for each in sizes)
     return max(1 / float(least), *(float(each.max(initial=1.0)) for each in sizes))
@@ -103,12 +153,17 @@ def _sides(piece: Piece) -> Floats:
 def _units(program: Program) -> tuple[Floats, tuple[Any, ...], float]:
     """Those of the unknowns and of each piece's rows, and the spread that they leave."""
     h, held = program.penalty, list(filter(is_linear_constraint, program.pieces))
-    bends = sum((p.design.squared_norms(None) for p in program.pieces if p.is_smooth), h.l2)
-    # The objective's slopes and bends are two more rows, which have no side.
-    costs = sparse.csc_array(np.array([np.abs(linear_costs(program)) + h.l1, np.sqrt(bends)]))
-    A = sparse.vstack([*(piece.design.compressed() for piece in held), costs], format="csc")
-    sides = np.concatenate([*map(_sides, held), np.zeros(2)])
-    columns = power_of_two(natural_sizes(A, [sides], [h.lower, h.upper], program.is_whole))
+    costs = [piece for piece in program.pieces if is_linear(piece)]
+    others = [
+        p for p in _terms(program) if not (p in held or p in costs or isinstance(p.function, Whole))
+    ]
+    # The objective's slopes and bends are two more rows, with no side. Any other term is one more.
+    rest = np.array([np.abs(linear_costs(program)) + h.l1, np.sqrt(h.l2), *map(_lengths, others)])
+    A = sparse.vstack(
+        [*(p.design.compressed() for p in held), sparse.csc_array(rest)], format="csc"
+    )
+    sides = np.concatenate([*map(_sides, held), [0.0, 0.0, *map(_size, others)]])
+    columns = power_of_two(natural_sizes(A, [sides], [h.lower, h.upper], _are_kept(program)))
     at, _, values = entries_of(sparse.hstack([A * columns, sides[:, None]], format="csc"))
     at, logs = at[values != 0], np.log2(np.abs(values[values != 0]))
     counts = np.maximum(np.bincount(at, minlength=len(sides)), 1)
@@ -123,15 +178,24 @@ def _units(program: Program) -> tuple[Floats, tuple[Any, ...], float]:
 
 
 def _restated(piece: Piece, rows: Any, columns: Floats) -> Piece:
-    if isinstance(piece.function, Whole):  # Whole numbers keep their unit.
+    if isinstance(piece.function, Whole | NegativeEntropy):  # Their unknowns keep their unit.
         return piece
-    is_sparse, Q = piece.transform.is_sparse, square_of(piece)
-    entries = piece.design.compressed() if is_sparse else piece.design.matrix.dense()
-    entries = entries * columns / np.reshape(rows, (-1, 1))
+    if isinstance(piece, Budget):
+        parts = tuple(_restated(part, 1.0, columns) for part in piece.function.parts)
+        return replace(piece, function=Sum(parts))
+    design, Q, given = piece.design, square_of(piece), piece.design.matrix
+    given = given.inner if isinstance(given, Padded) else given
+    first = len(columns) - given.shape[1]
+    entries = given.compressed() if given.is_sparse else given.dense()
+    entries = entries * columns[first:] / np.reshape(rows, (-1, 1))
     kinds = (DenseMatrix, SparseMatrix) if Q is None else (DenseRoot, SparseRoot)
-    matrix: Any = kinds[is_sparse](sparse.csc_array(entries) if is_sparse else entries)
+    matrix: Any = kinds[given.is_sparse](sparse.csc_array(entries) if given.is_sparse else entries)
     if Q is not None:
         square = Q * columns * columns[:, None]
         matrix.square = square.asformat(Q.format) if sparse.issparse(Q) else square
+    if piece.is_on_coefficients:
+        design = Design.of(Padded(matrix, first))
+    else:
+        design = Design(matrix, design.intercept, design.shift * columns[first:])
     offset = None if piece.offset is None else piece.offset / rows
-    return replace(piece, design=Design.of(Padded(matrix, 0)), offset=offset, ceiling=np.inf)
+    return replace(piece, design=design, offset=offset, ceiling=np.inf)

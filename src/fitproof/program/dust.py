@@ -1,6 +1,7 @@
 """The sizes that the data give to the unknowns, and what is only rounding dust beside them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +26,8 @@ _DUST_BITS = 16
 LARGEST_SIZE = 1e5
 # Nobody writes a number of few bits below this, but as a power of two.
 _SMALL = 2.0**-14
+# A number of so few digits was written by somebody.
+_ROUND_DIGITS = 8
 
 
 def without_dust(program: Program) -> Program:
@@ -42,28 +45,13 @@ def without_dust(program: Program) -> Program:
     return _with_ceiling(program if clean is program or _has_tiny_units(clean) else clean)
 
 
-def without_doubtful_dust(program: Program) -> Program | None:
-    """Without the constraints' rows and right sides that are as small as dust; None if none is.
+def are_dust(values: Any, sizes: Any) -> Mask:
+    """Whether each may be what is left of a sum that cancels, from terms of these sizes.
 
-    They may as well be true ones in a tiny unit. So this is only for a program that has no answer
-    as it stands.
+    A fused product or a later factor gives such a remainder all its bits, but never a round number.
     """
-    pieces = list(program.pieces)
-    held = [k for k, piece in enumerate(pieces) if _is_linear_constraint(piece)]
-    squares = sum(pieces[k].design.squared_norms(None) for k in held)
-    columns = np.clip(np.sqrt(squares), 1.0, LARGEST_SIZE)
-    for k in held:
-        piece, sides = pieces[k], pieces[k].argument(np.zeros(program.loss.size))
-        own = _row_sizes(piece, 1 / columns)
-        is_empty = own <= DUST
-        is_zero = _are_faint(sides) & (
-            np.abs(sides) <= DUST * np.where(is_empty, 1.0, _row_sizes(piece))
-        )
-        is_empty &= (own > 0) & (is_zero | (sides == 0))
-        if is_zero.any() or is_empty.any():
-            ends = (np.where(is_empty, 0, end) for end in (piece.function.low, piece.function.high))
-            pieces[k] = replace(piece, function=Piecewise(*ends), offset=sides * ~is_zero)
-    return None if tuple(pieces) == program.pieces else replace(program, pieces=tuple(pieces))
+    is_small = np.abs(values) <= DUST * sizes
+    return np.asarray(_are_cancelled(values) | (is_small & ~_are_round(values)))
 
 
 def _has_tiny_units(program: Program) -> bool:
@@ -109,9 +97,8 @@ def with_met_bounds(h: Separable) -> Separable:
     """With bounds that cross only by dust made to meet."""
     if not h.has_bounds or not (crossed := h.lower > h.upper).any():
         return h
-    size = min(bounded_sizes(h).max(), LARGEST_SIZE)
-    size = np.maximum(np.abs(h.lower), size if size > DUST else 1.0)
-    met = crossed & (h.lower - h.upper <= DUST * size)
+    size = np.maximum(np.abs(h.lower), min(bounded_sizes(h).max(), LARGEST_SIZE))
+    met = crossed & are_dust(np.where(crossed, h.lower - h.upper, 0.0), size)
     middle = np.where(np.abs(h.lower) < np.abs(h.upper), h.lower, h.upper)
     return replace(h, lower=np.where(met, middle, h.lower), upper=np.where(met, middle, h.upper))
 
@@ -145,8 +132,7 @@ def _without_dusty_sides(piece: Piece, program: Program) -> Piece:
     if piece.offset is None or not _are_faint(piece.offset).any():
         return piece
     scale = _row_sizes(piece, _unknowns_sizes(program))
-    is_dust = _are_faint(piece.offset) & (np.abs(piece.offset) <= DUST * scale)
-    is_dust |= (scale == 0) & _are_cancelled(piece.offset)
+    is_dust = _are_faint(piece.offset) & are_dust(piece.offset, scale)
     return replace(piece, offset=np.where(is_dust, 0.0, piece.offset))
 
 
@@ -172,6 +158,13 @@ def _are_short(values: Floats) -> Mask:
     """What is left of 0.1 + 0.2 - 0.3 has only a few bits. A true 1e-17 has all of them."""
     bits = np.frexp(values)[0] * 2.0**_DUST_BITS
     return np.asarray((bits == np.round(bits)) & (values != 0))
+
+
+def _are_round(values: Floats) -> Mask:
+    """Such as 1e-14, or 3 * 2.5e-17."""
+    with np.errstate(all="ignore"):
+        digits = values / 10.0 ** (np.ceil(np.log10(np.abs(values))) - _ROUND_DIGITS)
+        return np.asarray(np.abs(digits - np.round(digits)) < DUST * np.abs(digits))
 
 
 def _are_cancelled(values: Floats) -> Mask:

@@ -10,7 +10,7 @@ from fitproof.functions.kinked import Kinked, Piecewise
 from fitproof.functions.nonconvex import Count, Curved
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.spectral import MatrixRank
-from fitproof.program.dust import DUST
+from fitproof.program.dust import are_dust
 from fitproof.program.program import Piece
 
 
@@ -29,7 +29,7 @@ def limited(piece: Piece, weight: float, limit: float) -> Piece:
         return replace(piece, limit=math.floor(min(limit / weight * (1 + 1e-14), size)))
     least = function.constant if piece.is_smooth else 0.0
     spare = limit / weight - least
-    if -DUST * max(abs(least), 1.0) <= spare < 0:
+    if spare < 0 and are_dust(spare, max(abs(least), 1.0)):
         spare = 0.0
     if spare > 0:
         return replace(piece, limit=spare)

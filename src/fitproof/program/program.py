@@ -204,12 +204,14 @@ class Piece:
     @lazy
     def far_units(self) -> Floats | None:
         """The unknowns' own, if they are so far apart that one's rounding could hide another."""
-        if not (isinstance(self.function, Piecewise) and self.design.matrix.is_explicit):
+        if not (isinstance(self.function, Kinked) and self.design.matrix.is_explicit):
             return None
         squares = self.design.squared_norms(None)
         if squares.max(initial=0) <= _FAR_APART**2 * squares.min(where=squares > 0, initial=np.inf):
             return None
-        if not self.is_constraint:  # Its rows are added up, and so share one unit.
+        if not (
+            self.is_constraint and isinstance(self.function, Piecewise)
+        ):  # One unit for all rows.
             return np.asarray(np.where(squares > 0, squares, squares[squares > 0].min()) ** -0.5)
         sides = [] if self.offset is None else [self.offset]
         units = natural_sizes(self.design.compressed().tocsc(), sides, [])

@@ -14,10 +14,9 @@ from fitproof.certificate.certificate import Certificate, OfMaximum
 from fitproof.certificate.verdict import warn_stopped
 from fitproof.display.language import say
 from fitproof.display.text import Text
-from fitproof.errors import InfeasibleError, InputError
+from fitproof.errors import InputError
 from fitproof.lazy import changed
 from fitproof.program.balance import Balance
-from fitproof.program.dust import without_doubtful_dust
 from fitproof.program.nonconvex import is_convex
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -348,7 +347,7 @@ def _attempt(
         attempt = _attempt_as_stated(form, settings, start, show, history)
     except (ProvedInfeasible, ProvedUnbounded) as verdict:
         raise in_own_units(verdict, program, balance) from None
-    attempt.program, attempt.point = program, balance.restored(attempt.point)
+    attempt.program, attempt.point = program, balance.restored(attempt.point, program)
     return attempt
 
 
@@ -360,13 +359,7 @@ def _attempt_as_stated(
         if start is not None:
             program = anchored(program, start)
             check_start(program, start)
-        try:
-            attempt = Driver(form, settings, bar, history=history).solve(program, start)
-        except InfeasibleError:
-            if (swept := without_doubtful_dust(program)) is None:
-                raise
-            driver = Driver(replace(form, program=swept), settings, bar, history=history)
-            attempt = driver.solve(swept, start)
+        attempt = Driver(form, settings, bar, history=history).solve(program, start)
         check_gradients(program, attempt.point.theta, "the point reached")
     return attempt
 

@@ -262,7 +262,7 @@ def _conflict(
     base: Program,
 ) -> str:
     message = _unmet(piece, labels)
-    if form.is_balanced:
+    if form.is_balanced and piece.limit is None:  # Only linear rows change their units.
         return message + say(".", "。")
     constraint = next((each for each in form.constraints if repr(each) == piece.label), None)
     if not isinstance(constraint, Limit):
@@ -275,17 +275,15 @@ def _conflict(
         return f"{message}: it would be missed by at least {measure.value_at(theta):.6g}."
     if constraint.sole is None or isinstance(piece, Budget):
         over = measure.value_at(theta) - (piece.limit or 0.0)
-        return (
-            f"{message}: the smallest bound that would work is {_above(constraint.limit + over)}."
-        )
+        return f"{message}: {_nearest_bound(constraint, constraint.limit + over)}."
     weight, term = constraint.sole
-    own = form.piece_of(term)
+    own = form.piece_of(term) if piece.limit is None else measure
     if piece.limit is None:
         signed = replace(own, weight=np.sign(weight))
         theta = solve(replace(base, pieces=(*base.pieces, signed)))[0].theta
     constant = own.function.constant if own.is_smooth else 0
     least = weight * (own.value_at(theta) + constant)
-    message += f": the smallest bound that would work is {_above(least)}."
+    message += f": {_nearest_bound(constraint, least)}."
     if isinstance(term, Hinge) and constraint.limit == 0:
         message += (
             " The classes overlap, so no hard margin separates them. Put the hinge in the "
@@ -294,9 +292,10 @@ def _conflict(
     return message
 
 
-def _above(least: float) -> str:
-    """Rounded up, so that the number as printed does work."""
-    return f"{least + 1e-7 * abs(least):.8g}"
+def _nearest_bound(constraint: Limit, least: float) -> str:
+    """Rounded outwards, so that the number as printed does work."""
+    extreme, sign = ("largest", -1) if constraint.is_floor else ("smallest", 1)
+    return f"the {extreme} bound that would work is {sign * (least + 1e-7 * abs(least)) + 0.0:.8g}"
 
 
 def _with_rows(

@@ -14,7 +14,7 @@ from fitproof.functions.nonconvex import Count, Whole, ZeroOrOne
 from fitproof.operators.design import Design
 from fitproof.operators.sparse import Identity
 from fitproof.operators.transforms import transform_matrix
-from fitproof.program.dust import DUST, LARGEST_SIZE
+from fitproof.program.dust import LARGEST_SIZE, are_dust
 from fitproof.program.nonconvex import NonConvexPiece
 from fitproof.program.program import Piece
 from fitproof.program.separable import Separable
@@ -100,9 +100,8 @@ class Integer(Constraint):
         """With its unknowns' bounds drawn in to whole numbers. Any intercepts come first."""
         lower, upper, mask = bounds.lower.copy(), bounds.upper.copy(), self.mask(shape)
         at = np.flatnonzero(mask) + len(lower) - len(mask)
-        dust = [DUST * np.clip(np.abs(end[at]), 1, LARGEST_SIZE) for end in (lower, upper)]
-        lower[at] = np.maximum(np.ceil(lower[at] - dust[0]), self.ends[0])
-        upper[at] = np.minimum(np.floor(upper[at] + dust[1]), self.ends[1])
+        lower[at] = np.maximum(_whole_above(lower[at]), self.ends[0])
+        upper[at] = np.minimum(-_whole_above(-upper[at]), self.ends[1])
         return replace(bounds, lower=lower, upper=upper)
 
     def relaxed_for(self, shape: Shape) -> Box:
@@ -129,3 +128,11 @@ class Binary(Integer):
     """
 
     ends, _set = (0, 1), "{0, 1}"
+
+
+def _whole_above(ends: Floats) -> Floats:
+    """Rounded up, unless only dust lies above a whole number."""
+    over = np.modf(ends)[0] % 1
+    return np.asarray(
+        np.ceil(ends) - ((over > 0) & are_dust(over, np.clip(np.abs(ends), 1, LARGEST_SIZE)))
+    )

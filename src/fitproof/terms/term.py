@@ -229,7 +229,16 @@ class Limit(Constraint):
     def _side(self) -> str:
         return "b" if np.ndim(self.limit) else f"{self.limit + 0.0:g}"
 
+    @property
+    def is_floor(self) -> bool:
+        """Whether it reads best with its signs changed, as ``Linear(c) >= 1`` was written."""
+        return not self.is_equality and all(weight < 0 for weight, _ in self.objective.parts)
+
     def __repr__(self) -> str:
+        if self.is_floor:
+            return (
+                f"{-self.objective!r} >= {'b' if np.ndim(self.limit) else f'{0.0 - self.limit:g}'}"
+            )
         return f"{self.objective!r} {'==' if self.is_equality else '<='} {self._side}"
 
 

@@ -15,6 +15,7 @@ from fitproof.arrays import EPS, Floats, typical
 from fitproof.functions.kinked import GroupNorm, MaxAbs, Piecewise
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
 from fitproof.functions.smooth import RowSum
+from fitproof.program.budget import Budget
 from fitproof.program.point import WILD, Dual
 from fitproof.program.program import NoLoss, Piece, Program
 from fitproof.program.relaxations import affine
@@ -33,6 +34,8 @@ _POLISH_TOL = 1e-10
 
 def refined(program: Program, last: ConeStep, size: float, deadline: float) -> ConeStep | None:
     """A step from `last` on the scale of `size`, the ordinary part of the objective."""
+    if any(isinstance(piece, Budget) for piece in last.pieces):  # A sum has no one slope to fold.
+        return None
     h, theta, scale = program.penalty, last.theta, _scale(program, last, size)
     slopes = [_slope(*pair, theta) for pair in zip(last.pieces, last.duals, strict=True)]
     left = _total(last.pieces, slopes)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fitproof.arrays import Floats, norm
+from fitproof.arrays import Floats, norm, typical
 from fitproof.functions.entropy import NegativeEntropy
 from fitproof.functions.kinked import Piecewise
 from fitproof.functions.row_losses import CappedSquare, HalfSquare
@@ -25,6 +25,7 @@ from fitproof.program.budget import Budget
 from fitproof.program.least_squares import is_square
 from fitproof.program.point import Dual
 from fitproof.program.program import Piece, Program
+from fitproof.program.smooth_part import linear_costs
 from fitproof.solvers.interior.conic import cones
 from fitproof.solvers.solver import Clue, ridge_pieces
 from fitproof.solvers.steps.cone_program import Cone, ConeAnswer, solve_cone_program
@@ -230,8 +231,8 @@ def _scales(program: Program, pieces: list[Piece], theta: Floats) -> tuple[Float
             for piece in costs
             if piece.transform is not None or not piece.is_smooth
         )
-    if not 0 < size < np.inf:
-        size = 1.0
+    if not 0 < size < np.inf:  # Then it is what a typical move within the constraints costs.
+        size = typical(np.abs(linear_costs(program))[held > 0] / np.sqrt(held[held > 0])) or 1.0
     stiffness = held + cost_stiffness(program, pieces, theta, size)
     return np.divide(1, np.sqrt(stiffness), out=np.ones(len(theta)), where=stiffness > 0), size
 
@@ -259,7 +260,7 @@ def _stiffness(piece: Piece, theta: Floats, size: float) -> Floats:
         return piece.design.squared_norms(weights) / size
     if size:
         pulls = piece.design.squared_norms(piece.function.steepness(rows) ** 2)
-        return np.asarray(pulls * rows**0.5 / size**2)
+        return np.asarray(pulls * rows**0.5 / size / size)
     reach = 0.0 if piece.offset is None else norm(piece.offset)
     return piece.design.squared_norms(None) / reach**2 if reach else np.zeros(len(theta))
 
