@@ -9,7 +9,9 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking, gaps_of
-from fitproof.kernels.exponential import exponentiate
+from fitproof.functions import smooth
+from fitproof.functions.row_losses import LogLoss, NegativeBinomialLoss, PoissonLoss
+from fitproof.kernels.elementary import exponentiate
 from fitproof.kernels.single import round_trip
 from fitproof.operators import chosen_rows
 from fitproof.operators.chosen_columns import ChosenColumns
@@ -120,6 +122,26 @@ def test_the_kernel_exponentiates_as_numpy_does():
     x = np.r_[np.linspace(-690, 690, 301), np.random.default_rng(5).normal(size=100)]
     exponentiate(found := x.copy())
     np.testing.assert_allclose(found, np.exp(x), rtol=1e-15)
+
+
+@pytest.mark.parametrize("outlier", [1.0, 349.0, -800.0, np.nan])
+@pytest.mark.parametrize("loss", [LogLoss(), PoissonLoss(), NegativeBinomialLoss(2.0)], ids=type)
+def test_the_points_of_a_path_have_the_losses_that_each_has_alone(loss, outlier, monkeypatch):
+    monkeypatch.setattr(smooth, "has_compiler", lambda: True)
+    rng = np.random.default_rng(5)
+    y = rng.choice([-1.0, 1.0] if isinstance(loss, LogLoss) else [0, 0.5, 1, 7, 1e9], 203)
+    # The last two fit so closely that a careless formula would lose their digits.
+    close = 40 * y if isinstance(loss, LogLoss) else np.log(y + 1e-20) + 1e-4 * rng.normal(size=203)
+    etas = np.array([rng.normal(size=203), 30 * rng.normal(size=203), close, close + 1e-3])
+    etas[0, 0], function = outlier, smooth.RowSum(loss, y, weights := rng.exponential(size=203))
+    with np.errstate(all="ignore"):
+        values, slopes = function.evaluate_each(etas)
+        totals, squares = function.bend_totals(etas)
+        for k, eta in enumerate(etas):
+            (value, slope), bends = function.evaluate(eta), loss.curvature(eta, y)
+            known = value, weights @ bends, weights @ bends**2
+            np.testing.assert_allclose((values[k], totals[k], squares[k]), known, rtol=1e-11)
+            np.testing.assert_allclose(slopes[k], slope, rtol=1e-9)
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.5])

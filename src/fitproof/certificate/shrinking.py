@@ -173,15 +173,10 @@ def _cost_of_pinning(loss: SmoothLoss, etas: Any, pulls: Floats) -> tuple[Floats
         each_in_cache(level, count, loss.design.shape[0])
     elif first:
         assert isinstance(function, RowSum)
-        n = loss.design.shape[0]
-        for at in [slice(None)] if loss.is_quadratic else in_cache(count, n):
-            bends = function.curvature(etas[0] if loss.is_quadratic else np.asarray(etas[at]))
-            own = bends.diagonal(n)
-            scaled = own if function.weights is None else own / function.weights
-            totals = np.add.reduce(own, -1)
-            is_sound = (totals > SMALLEST) & (totals < np.inf)
-            steps[at, 0] = pulls[at, 0] / np.where(is_sound, totals, np.nan)
-            reach[at] = np.abs(steps[at, 0]) * np.sqrt(np.vecdot(own, scaled))
+        totals, squares = function.bend_totals(np.asarray(etas[:1] if loss.is_quadratic else etas))
+        is_sound = (totals > SMALLEST) & (totals < np.inf)
+        steps[:, 0] = pulls[:, 0] / np.where(is_sound, totals, np.nan)
+        reach = np.abs(steps[:, 0]) * np.sqrt(squares)
     # So short a step keeps the dual well inside its domain.
     is_short = np.abs(steps).max(axis=1, initial=0) < 0.25
     return np.where(is_short, np.abs(np.vecdot(steps, pulls)), np.inf), np.where(is_short, reach, 0)

@@ -34,6 +34,7 @@ class LogLoss(RowLoss):
         say("The classes are separated", "部分或全部观测的类别可完全分开"),
         True,
     )
+    kernel: str | None = "logistic"
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta
@@ -74,6 +75,7 @@ class PoissonLoss(RowLoss):
         "Some zero counts are separated from all the other counts", "部分零计数可与其余计数完全分开"
     )
     is_self_concordant = True
+    kernel: str | None = "poisson"
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         """With q = mean / y, the loss is y·(q - 1 - log q); for a count of zero, the mean."""
@@ -195,6 +197,8 @@ class NegativeBinomialLoss(PoissonLoss):
     """(y + θ)·log(θ + exp η) - y·η: two Poisson losses, which share the total y + θ."""
 
     theta: float
+
+    kernel = None
 
     def _divergence(self, eta: Floats, y: Floats, rest: Floats) -> Floats:
         log_odds, log_total = eta - math.log(self.theta), np.log(y + rest)

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
+from fitproof.kernels.compile import has_compiler
 from fitproof.lazy import Abstract
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
-from fitproof.threads import each_in_cache, in_cache, row_by_row
+from fitproof.operators.matrix import BLOCK_ENTRIES
+from fitproof.threads import each_in_cache, in_cache, map_threads, row_by_row, split
 
 T = TypeVar("T")
 
@@ -167,6 +169,8 @@ class RowLoss(Abstract):
     is_self_concordant = False
     # Whether it is too little work to share among threads.
     is_polynomial = False
+    # Which loss of `kernels.canonical` it is, if either.
+    kernel: str | None = None
 
     def pace(self, eta: Floats) -> Floats | float | None:
         """An R with |loss‴| ≤ R·loss″ within 1/(3R) of η, which then asks that R·|m| < ¼."""
@@ -281,6 +285,8 @@ class RowSum(SmoothFunction):
 
     def evaluate_each(self, etas: Floats) -> tuple[Floats, Floats]:
         values, slopes = np.empty(len(etas)), np.empty(etas.shape)
+        if (totals := self._compiled_totals(etas, slopes)) is not None:
+            return totals[:, 0], slopes
 
         def fill(at: slice) -> None:
             each, slopes[at] = self.loss.evaluate(etas[at], self.y)
@@ -290,6 +296,33 @@ class RowSum(SmoothFunction):
         if self.weights is not None:
             slopes *= self.weights
         return values, slopes
+
+    def bend_totals(self, etas: Floats) -> tuple[Floats, Floats]:
+        """For each row of η, the weighted sums of the curvature and of its square."""
+        if (totals := self._compiled_totals(etas, np.empty((0, 0)))) is None:
+            totals = np.empty((len(etas), 3))
+            for at in in_cache(*etas.shape):
+                own = self.curvature(etas[at]).diagonal(len(self.y))
+                scaled = own if self.weights is None else own / self.weights
+                totals[at, 1], totals[at, 2] = np.add.reduce(own, -1), np.vecdot(own, scaled)
+        return totals[:, 1], totals[:, 2]
+
+    def _compiled_totals(self, etas: Floats, slopes: Floats) -> Floats | None:
+        """Those of `kernels.canonical`. A single fit keeps NumPy's last bits."""
+        if self.loss.kernel is None or len(etas) < 2 or not has_compiler():
+            return None
+        from fitproof.kernels.canonical import total_each
+
+        (count, n), totals = etas.shape, np.empty((len(etas), 3))
+        weights = np.ones(n) if self.weights is None else self.weights
+        etas, y, weights = (np.ascontiguousarray(each, float) for each in (etas, self.y, weights))
+
+        def of_share(at: slice) -> bool:
+            rows = etas[at], y, weights, slopes[at], totals[at], np.empty((2, n))
+            return total_each(self.loss.kernel == "logistic", *rows)
+
+        shares = split(count, 1 + etas.size // BLOCK_ENTRIES)
+        return totals if all(map_threads(of_share, shares)) else None
 
     def slopes(self, etas: Floats) -> Floats:
         for at in in_cache(*etas.shape):

@@ -136,6 +136,11 @@ def _compiled(function: Callable[..., Any], signature: str, is_exact: bool) -> A
     return native.compiled(function, signature, is_exact)
 
 
+def has_compiler() -> bool:
+    """Whether some kernel has had Numba loaded, so that one more, if small, is a short wait."""
+    return "fitproof.kernels.native" in sys.modules
+
+
 def is_worth_a_wait(compiled: Callable[..., Any]) -> bool:
     """For a small problem that has a slower way too: whether this kernel is cached, or repays."""
     return _usage.solves > _MOST_SOLVES or _is_cached(unwrap(compiled))

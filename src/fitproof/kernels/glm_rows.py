@@ -17,7 +17,7 @@ from typing import Any
 
 from fitproof.arrays import Floats, Indices
 from fitproof.kernels.compile import helper
-from fitproof.kernels.exponential import exponentiate
+from fitproof.kernels.elementary import exponentiate
 from fitproof.kernels.risk_sets import expose, less_means
 from fitproof.kernels.vectors import add_scaled, dot
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitproof.arrays import Floats, Indices, Mask
 from fitproof.kernels.compile import helper, kernel
-from fitproof.kernels.exponential import exponentiate
+from fitproof.kernels.elementary import exponentiate
 from fitproof.kernels.vectors import dot, fetch
 
 _VECTOR = "f8[::1], "
