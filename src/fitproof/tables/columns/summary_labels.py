@@ -15,6 +15,8 @@ from fitproof.tables.columns.tidying import holds_text
 
 _LABEL = re.compile(SUMMARY_LABEL, re.IGNORECASE)
 SURE = {"total", "subtotal", "summary"}
+# A short piece of a table may be all margins.
+_FEW_ROWS = 200
 
 
 @lru_cache(maxsize=1024)
@@ -54,9 +56,16 @@ def has_label(table: Table, kinds: list[str], rows: Collection[int]) -> bool:
             return True
     for k in [k for k, kind in enumerate(kinds) if kind == "O"]:
         for cell in filter(_match, _texts_at(table, k, rows)):
-            if holds_text(column := table.column_at(k)) and is_label(cell, column):
+            column = table.column_at(k)
+            if holds_text(column) and is_label(cell, column) and not _is_level(cell, column):
                 return True
     return False
+
+
+def _is_level(label: str, column: pd.Series) -> bool:
+    """Summaries of two rows or more fill a third of a table at most, unlike "average" health."""
+    most = max(0.4 * len(column), _FEW_ROWS)
+    return word_of(label) not in SURE and int((column == label).sum()) > most
 
 
 def _texts_at(table: Table, place: int, rows: Collection[int]) -> Collection[str]:
