@@ -35,10 +35,10 @@ def without_dust(program: Program) -> Program:
 
     Beside wild data, each piece is also told how large an ordinary coefficient can be.
     """
-    if not any(map(_is_linear_constraint, program.pieces)):
+    if not any(map(_has_sides, program.pieces)):
         return _with_ceiling(program)
     pieces = tuple(
-        _without_dusty_sides(_without_dusty_entries(p), program) if _is_linear_constraint(p) else p
+        _without_dusty_sides(_without_dusty_entries(p), program) if _has_sides(p) else p
         for p in program.pieces
     )
     clean = program if pieces == program.pieces else replace(program, pieces=pieces)
@@ -57,7 +57,7 @@ def are_dust(values: Any, sizes: Any) -> Mask:
 def _has_tiny_units(program: Program) -> bool:
     """Whether true numbers are small powers of two, so that few bits are no sign of dust."""
     h, numbers = program.penalty, [linear_costs(program)]
-    for piece in filter(_is_linear_constraint, program.pieces):
+    for piece in filter(_has_sides, program.pieces):
         numbers += [written_entries(piece), piece.argument(np.zeros(program.loss.size))]
     sizes = np.abs(np.concatenate([h.lower, h.upper, *numbers]))
     return bool(_are_short(sizes[(sizes > DUST) & (sizes < _SMALL)]).any())
@@ -103,7 +103,8 @@ def with_met_bounds(h: Separable) -> Separable:
     return replace(h, lower=np.where(met, middle, h.lower), upper=np.where(met, middle, h.upper))
 
 
-def _is_linear_constraint(piece: Piece) -> bool:
+def _has_sides(piece: Piece) -> bool:
+    """Any linear constraint, also one on an operator or one that has costs too."""
     return isinstance(piece.function, Piecewise) and piece.limit is None and piece.is_constraint
 
 

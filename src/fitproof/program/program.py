@@ -209,9 +209,8 @@ class Piece:
         squares = self.design.squared_norms(None)
         if squares.max(initial=0) <= _FAR_APART**2 * squares.min(where=squares > 0, initial=np.inf):
             return None
-        if not (
-            self.is_constraint and isinstance(self.function, Piecewise)
-        ):  # One unit for all rows.
+        has_row_units = self.is_constraint and isinstance(self.function, Piecewise)
+        if not has_row_units:
             return np.asarray(np.where(squares > 0, squares, squares[squares > 0].min()) ** -0.5)
         sides = [] if self.offset is None else [self.offset]
         units = natural_sizes(self.design.compressed().tocsc(), sides, [])
