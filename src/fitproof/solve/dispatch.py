@@ -9,7 +9,7 @@ from fitproof.functions.nonconvex import Whole
 from fitproof.program.nonconvex import is_convex, nonconvex_pieces
 from fitproof.program.program import Program
 from fitproof.solvers.descent.active_set import ActiveSet
-from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent, for_ridge_path
+from fitproof.solvers.descent.coordinates import CoordinateDescent, GramDescent
 from fitproof.solvers.descent.dual import DualDescent
 from fitproof.solvers.descent.groups.solver import BlockDescent
 from fitproof.solvers.descent.weight_search import WeightSearch
@@ -106,13 +106,14 @@ def candidates(program: Program, name: str | None, is_path: bool = False) -> Ite
     if not asked:
         known = ", ".join(solver.name for solver in SOLVERS)
         raise InputError(f"There is no solver {name!r}. The solvers are: {known}.")
-    if is_path and not name and (leader := for_ridge_path(program)):
+    leaders = (solver for solver in asked if is_path and not name and solver.leads_path(program))
+    if leader := next(leaders, None):
         yield leader
     reasons, waiting = {}, list[type[Solver]]()
-    for solver in asked:
+    for solver in (each for each in asked if each is not leader):
         if (reason := refusal(solver, program)) is not None:
             reasons[solver] = reason
-        elif solver.defers(program) and not (is_path and solver.leads_paths):
+        elif solver.defers(program):
             waiting.append(solver)
         else:
             yield solver

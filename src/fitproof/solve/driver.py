@@ -30,17 +30,14 @@ from fitproof.solve.dispatch import candidates
 from fitproof.solve.history import History
 from fitproof.solve.normal_form import NormalForm
 from fitproof.solve.progress import Progress
-from fitproof.solve.refusals import (
-    ProvedInfeasible,
-    ProvedUnbounded,
+from fitproof.solve.refusals import ProvedInfeasible, ProvedUnbounded, explained, refuse_if_hopeless
+from fitproof.solve.restatement import Taming
+from fitproof.solve.separation import (
     can_escape,
-    explained,
     may_be_running_off,
-    refuse_if_hopeless,
     refuse_if_separated,
     separation,
 )
-from fitproof.solve.restatement import Taming
 from fitproof.solve.settings import Settings
 from fitproof.solvers.solver import Clue, Context, InnerSolution, Solved, Solver
 from fitproof.threads import checkpoint, no_longer_tiny

@@ -8,10 +8,8 @@ import numpy as np
 from fitproof.arrays import Floats, Indices
 from fitproof.certificate.bound import Bound
 from fitproof.certificate.cancelling import Sums
-from fitproof.certificate.dual_repair import repairable
-from fitproof.certificate.escape import escape_direction
 from fitproof.certificate.hopeless import Farkas, Way, endless_way, far_out, is_checkable
-from fitproof.display.language import Phrase, joined, say
+from fitproof.display.language import joined, say
 from fitproof.display.phrases import few, spaced
 from fitproof.errors import FitproofError, InfeasibleError, UnboundedError
 from fitproof.functions.entropy import NegativeEntropy
@@ -19,15 +17,15 @@ from fitproof.functions.kinked import Piecewise
 from fitproof.functions.norm_cones import NormCones
 from fitproof.functions.spectral import SemidefiniteCone
 from fitproof.program.balance import Balance
-from fitproof.program.budget import Budget, budgets, priced
+from fitproof.program.budget import Budget
 from fitproof.program.dust import DUST, LARGEST_SIZE, bounded_sizes
-from fitproof.program.grouped import Grouped
 from fitproof.program.point import Point
 from fitproof.program.program import FEASIBLE, NoLoss, Piece, Program
 from fitproof.program.separable import Separable
-from fitproof.program.smooth_part import entropies, with_parts
+from fitproof.program.smooth_part import with_parts
 from fitproof.solve.conflicts import Conflict, conflict
 from fitproof.solve.normal_form import NormalForm
+from fitproof.solve.separation import MOST_NAMED, listed_columns
 from fitproof.terms.constraints import Box, LinearConstraint
 from fitproof.terms.discrete import Integer
 from fitproof.terms.piecewise_losses import Hinge
@@ -38,12 +36,6 @@ class Solve(Protocol):
     """Solves a program that always has an answer; if `once`, with only the first solver."""
 
     def __call__(self, program: Program, once: bool = False) -> tuple[Point, Bound]: ...
-
-
-# Each Newton step along a direction of escape moves some prediction by a whole unit. A solve whose
-# steps are under this share of one is closing in, and the judge still asks whether it has arrived.
-_CLOSING_IN = 0.1
-_MOST_NAMED = 10
 
 
 class ProvedInfeasible(InfeasibleError):
@@ -76,59 +68,6 @@ def in_own_units(
         if balanced in proof.weights
     }
     return ProvedInfeasible(program, Farkas(weights, proof.pull / balance.columns, proof.sums))
-
-
-def may_be_running_off(program: Program, before: Point, after: Point) -> bool:
-    """Whether a late step is long enough to be worth a search for separation."""
-    function = program.loss.function
-    if program.pieces or not function.can_escape:
-        return bool(program.pieces)
-    moves = np.abs(after.eta - before.eta)
-    if program.loss.design.intercept and not program.penalty.unchecked().any():
-        moves = np.abs(after.theta[:1] - before.theta[:1])  # Nothing else is free to run.
-    return not moves.max() < _CLOSING_IN * min(function.unit, 1.0)
-
-
-def can_escape(program: Program) -> bool:
-    """Whether a smooth term may fall for ever, as a logistic loss can."""
-    smooth = [program.loss.function, *(p.function for p in with_parts(program) if p.is_smooth)]
-    return any(function.can_escape for function in smooth)
-
-
-def refuse_if_separated(form: NormalForm, program: Program, point: Point, deadline: float) -> None:
-    """Raise UnboundedError if a smooth loss falls for ever."""
-    if not can_escape(program):
-        return
-    # Looser than FEASIBLE, since a solve that is running off never polishes its point.
-    if program.violation(point.theta) > 1e-6:
-        return  # Nothing is unbounded until something is feasible.
-    if entropies(program):
-        return
-    if budgets(program):
-        program, point, _ = priced(program, point)
-    grouped = Grouped.of(program)
-    whole = repairable(program, point) if program.pieces and not grouped else point
-    direction = escape_direction(whole, grouped or program.penalty, deadline)
-    if direction is not None:
-        names = form.names(np.flatnonzero(direction))
-        raise separation(whole.loss.function.escapes().meaning, names)
-
-
-def separation(meaning: str, names: list[str]) -> UnboundedError:
-    """Whole in both languages, since a report may quote it later in the other."""
-    found, listed = (
-        meaning if isinstance(meaning, Phrase) else Phrase(meaning, meaning),
-        _listed(names),
-    )
-    message = say(
-        f"{found.english} by {listed.english}. The fit improves for ever as the coefficients grow, "
-        "so no finite estimate exists (separation). Remove or merge what separates, or add a "
-        "penalty.",
-        spaced("仅凭", listed.chinese, f"，{found.chinese}。")
-        + "系数越大拟合越好，因此不存在有限的估计（分离）。"
-        "请删去或合并造成分离的变量，或加上惩罚。",
-    )
-    return UnboundedError(message, names)
 
 
 def refuse_if_hopeless(
@@ -318,12 +257,12 @@ def _with_rows(
         whose = f"subject_to[{k}]" if written.count(written[k]) > 1 else written[k]
         sources = owner.sources(owner.matrix(form.shape).shape[0])[rows]
         names += [owner.name_of(row) + f" of {whose}" * (not owner.row_names) for row in sources]
-    bounded = few(form.names(found.bounded), _MOST_NAMED)
+    bounded = few(form.names(found.bounded), MOST_NAMED)
     bounds = say(f", with the bounds of {bounded}", f"，以及 {bounded} 的上下界") * bool(bounded)
     error = InfeasibleError(
         say(
-            f"{message} These conflict: {few(names, _MOST_NAMED)}{bounds}.",
-            f"{message}相互冲突的是：{few(names, _MOST_NAMED)}{bounds}。",
+            f"{message} These conflict: {few(names, MOST_NAMED)}{bounds}.",
+            f"{message}相互冲突的是：{few(names, MOST_NAMED)}{bounds}。",
         ),
         names,
     )
@@ -374,21 +313,12 @@ def _falling(form: NormalForm, program: Program, entries: Indices) -> UnboundedE
     return UnboundedError(
         say(
             f"{' + '.join(piece.label for piece in costs)} {goes} for ever along "
-            f"{_listed(names)}, and {nothing} stops it, so there is no {best}.",
+            f"{listed_columns(names)}, and {nothing} stops it, so there is no {best}.",
             spaced(
                 "目标函数沿",
-                _listed(names),
+                listed_columns(names),
                 f"的方向可以无限{moves}，没有约束能阻止，因此不存在{extreme}。",
             ),
         ),
         names,
     )
-
-
-def _listed(names: list[str]) -> Phrase:
-    if not (columns := [name for name in names if name != "Intercept"]):
-        return Phrase("the intercept alone", "截距")
-    some = few(columns, _MOST_NAMED)
-    if len(columns) == 1:
-        return some
-    return Phrase(f"a combination of {some.english}", spaced(some.chinese, "的组合"))

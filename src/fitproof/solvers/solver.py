@@ -128,8 +128,6 @@ class Solver(ABC):
         Whether a long run is usual for it, and so no sign of separation.
     is_silent_if_hopeless
         Whether to yield nothing means that it takes the program for infeasible or unbounded.
-    leads_paths
-        Whether it never defers on a path.
     runs
         The most times that the driver runs it on one program.
     excuse
@@ -145,7 +143,6 @@ class Solver(ABC):
     keeps_history: ClassVar[bool] = False
     takes_many_steps: ClassVar[bool] = False
     is_silent_if_hopeless: ClassVar[bool] = False
-    leads_paths: ClassVar[bool] = False
     runs: ClassVar[int] = 100
     context: Context
     excuse = ""
@@ -162,6 +159,11 @@ class Solver(ABC):
     @classmethod
     def defers(cls, program: Program) -> bool:
         """Whether the next solver in the table that takes this problem should go first."""
+        return False
+
+    @classmethod
+    def leads_path(cls, program: Program) -> bool:
+        """Whether it goes first on a path, even where it would leave one solve to others."""
         return False
 
     @abstractmethod

@@ -165,7 +165,7 @@ def test_trends_by_level_need_no_search_unless_one_is_separated(monkeypatch):
     late = data.y.where((data.unit != 7) | (year == 2008), 0)
     with pytest.raises(fp.UnboundedError, match=r"T\.7"):
         fp.regress("y ~ year*C(unit)", data.assign(y=late), "poisson")
-    monkeypatch.delattr("fitproof.solve.refusals.escape_direction")
+    monkeypatch.delattr("fitproof.solve.separation.escape_direction")
     assert fp.regress("y ~ year*C(unit)", data, "poisson").solution.status == "optimal"
 
 

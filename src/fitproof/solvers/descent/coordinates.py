@@ -149,6 +149,16 @@ class CoordinateDescent(ProximalNewton[Separable]):
             return "it would make an operator dense"
         return not_kinked(program)
 
+    @classmethod
+    def leads_path(cls, program: Program) -> bool:
+        """Newton's method is quicker at one ridge, but this solves many strengths together."""
+        loss = program.loss
+        is_ridge = program.penalty.has_l2 and not not_smooth(program)
+        # For least squares on wide data, the rows' span is smaller, and serves every strength.
+        is_wide = loss.is_quadratic and loss.size > loss.design.shape[0]
+        is_narrow = loss.size <= LARGE_SIDE and not is_wide
+        return is_ridge and is_narrow and loss.design.matrix.is_explicit
+
     def _penalty(self, program: Program) -> Separable:
         return program.penalty
 
@@ -243,6 +253,11 @@ class GramDescent(CoordinateDescent):
             return "it is for least squares on many more rows than columns"
         return super().decline(program)
 
+    @classmethod
+    def leads_path(cls, program: Program) -> bool:
+        loss = program.loss
+        return super().leads_path(program) and isinstance(loss, LeastSquares) and loss.is_tall
+
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         # Dependent columns take more work to summarise than one solve's few passes over them.
         if self._set is None and len(upcoming) > 1:
@@ -277,16 +292,3 @@ class GramDescent(CoordinateDescent):
             own, gram = working.part.loss, self.loss.whole_hessian.gram.copy()
             working.model = GramQuadratic(own.design, own.function.plain_curvature(), gram)
         return working
-
-
-def for_ridge_path(program: Program) -> type[CoordinateDescent] | None:
-    """Newton's method is quicker at one ridge, but these solve many strengths together."""
-    loss = program.loss
-    is_ridge = program.penalty.has_l2 and not not_smooth(program)
-    if not (is_ridge and loss.size <= LARGE_SIDE and loss.design.matrix.is_explicit):
-        return None
-    if not isinstance(loss, LeastSquares):
-        return CoordinateDescent
-    if loss.size > loss.design.shape[0]:  # The rows' span is smaller, and serves every strength.
-        return None
-    return GramDescent if loss.is_tall else CoordinateDescent

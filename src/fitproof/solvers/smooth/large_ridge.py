@@ -36,7 +36,6 @@ class LargeRidge(Solver):
 
     name = "large_ridge"
     description = "steps by a packed factor of the shorter side, corrected from the data"
-    leads_paths = True
     _inverse: RidgedInverse | None = None
     _reserve: Solver | None = None
     _solved: Separable | None = None
@@ -61,6 +60,10 @@ class LargeRidge(Solver):
         short, long = sorted(loss.design.matrix.shape)
         is_slower = loss.is_quadratic or long > _NEAR_SQUARE * short
         return is_slower and not isinstance(loss.design.matrix, ChosenRows)
+
+    @classmethod
+    def leads_path(cls, program: Program) -> bool:
+        return cls.decline(program) is None
 
     def look_ahead(self, solved: Sequence[Solved], upcoming: Sequence[Program]) -> int:
         self._is_path |= len(upcoming) > _FEW_STRENGTHS
