@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from oracle import assert_close
 from scipy import sparse, special
 
 import fitproof as fp
@@ -140,3 +141,19 @@ def test_empty_rows_without_an_intercept_need_no_other_solver(loss):
     )
     assert whole.status == "optimal"
     assert whole.objective == pytest.approx(rest.objective + 10)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("reference", [False, True])
+@pytest.mark.parametrize("repeats", [0, 5])
+def test_several_classes_share_one_span_of_wide_rows(repeats, reference, intercept):
+    rng = np.random.default_rng(8)
+    X, weights = rng.normal(size=(40, 900)) + 2, rng.exponential(size=40)
+    X[:repeats], y, ridge = X[-1] + 1e-5 * X[:repeats], np.arange(40) % 4, rng.uniform(1, 9, 900)
+    loss = fp.Multinomial(X, y, weights=weights, reference=reference)
+    found = fp.minimize(loss + fp.SquaredL2(ridge.repeat(4 - reference)), intercept=intercept)
+    assert (found.status, found.solver) == ("optimal", "row_space")
+    odds = np.exp(np.column_stack([np.zeros((40, int(reference))), X @ found.x + found.intercept]))
+    slopes = weights[:, None] * (odds / odds.sum(axis=1, keepdims=True) - np.eye(4)[y])
+    assert_close(-X.T @ slopes[:, int(reference) :] / ridge[:, None] / 2, found.x, 1e-5)
+    assert not intercept or np.abs(slopes.sum(axis=0)).max() < 1e-7

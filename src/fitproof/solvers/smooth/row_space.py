@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from fitproof.arrays import EPS, Floats, Indices, norm
+from fitproof.arrays import EPS, Floats, Indices, are_equal, every, norm, some
 from fitproof.operators.chosen_rows import ChosenRows
 from fitproof.operators.dense import DenseMatrix
 from fitproof.operators.design import Design
+from fitproof.operators.replicated import Replicated
 from fitproof.program.point import Point, SmoothLoss
 from fitproof.program.program import Program
 from fitproof.program.separable import Separable
@@ -24,11 +25,18 @@ _SAFE_CONDITION = 1e6
 _ROUGH_ROWS, _ROUGH_WORK = 100, 1e8
 # A correction that gains under two digits shows that single precision is too rough for the data.
 _LEAST_GAIN = 100
+# Eigenvectors cost the cube of the rows. For each class, a fit's products cost this for each entry.
+_SPARED = 60
+
+Reduced = tuple[Design, Callable[[Floats], Floats]]
 
 
 @dataclass(frozen=True, eq=False)
 class _Reduction:
-    """B = T Qᵀ for the scaled columns B = Z[:, columns]·scale, with Q's columns orthonormal."""
+    """B = T Qᵀ for the scaled columns B = Z[:, columns]·scale, with Q's columns orthonormal.
+
+    The solver's loss is on the `others` and then T.
+    """
 
     columns: Indices
     others: Indices
@@ -53,6 +61,8 @@ class RowSpace(Solver):
             return "it would make an operator dense"
         if p <= n:
             return "there are no more columns than rows"
+        if _shared_data(loss, program.penalty.l2) is not None:
+            return not_smooth(program)
         if loss.design.matrix.is_sparse and not loss.design.is_factorable:
             return "it would make sparse data dense"
         if is_better_iterated(loss, program.penalty):
@@ -74,7 +84,7 @@ class RowSpace(Solver):
         columns = np.flatnonzero(ridge) if penalty.has_l2 else np.arange(first, loss.size)
         strength = float(ridge.max())
         scale = np.sqrt(strength / ridge[columns]) if strength else np.ones(len(columns))
-        reduction = self._reduce(columns, scale)
+        reduction = self._reduce(ridge, columns, scale)
         inner, free = reduction.solver.loss, len(reduction.others)
         inner_ridge = np.where(np.arange(inner.size) < free, 0.0, strength)
         inner_penalty = Separable.none(inner.size).weighted(l2=inner_ridge)
@@ -85,24 +95,57 @@ class RowSpace(Solver):
             theta[columns] = reduction.scale * reduction.times_Q(point.theta[free:])
             yield loss.at(theta)
 
-    def _reduce(self, columns: Indices, scale: Floats) -> _Reduction:
+    def _reduce(self, ridge: Floats, columns: Indices, scale: Floats) -> _Reduction:
         known, loss = self._reduction, self.loss
         same = known is not None and np.array_equal(known.columns, columns)
         if known and same and np.allclose(known.scale, scale, rtol=8 * EPS, atol=0):
             return known
-        uncentred = norm(loss.uncentred_norms[columns] * scale)
-        weights = loss.function.weights
-        noise = 8 * EPS * uncentred / (1 if weights is None else np.sqrt(weights.mean()))
-        T, times_Q = _by_gram(loss.design, columns, scale, noise) or _by_svd(
-            loss.design.columns(columns).dense() * scale, noise
-        )
-        others = np.delete(np.arange(loss.size), columns)
-        free = loss.design.columns(others).matrix.dense()
-        matrix = DenseMatrix(np.hstack([free, T]))
-        inner = loss.on(Design(matrix, loss.design.intercept, np.zeros(matrix.shape[1])))
+        if (shared := _shared_data(loss, ridge)) is not None:
+            design, times_Q = _spanned_for_classes(shared, columns, scale)
+        else:
+            lengths, weights = loss.uncentred_norms, loss.function.weights
+            lengths = lengths / (1 if weights is None else np.sqrt(weights.mean()))
+            design, times_Q = _spanned(loss.design, columns, scale, lengths)
+        inner, others = loss.on(design), np.delete(np.arange(loss.size), columns)
         solver = DirectLeastSquares(inner) if inner.is_quadratic else Newton(inner)
         self._reduction = _Reduction(columns, others, scale, times_Q, solver)
         return self._reduction
+
+
+def _spanned(design: Design, columns: Indices, scale: Floats, lengths: Floats) -> Reduced:
+    """The other columns beside T, and the product with Q. `lengths` are those before centring."""
+    noise = 8 * EPS * norm(lengths[columns] * scale)
+    T, times_Q = _by_gram(design, columns, scale, noise) or _by_svd(
+        design.columns(columns).dense() * scale, noise
+    )
+    free = design.columns(np.delete(np.arange(design.shape[1]), columns)).matrix.dense()
+    matrix = DenseMatrix(np.hstack([free, T]))
+    return Design(matrix, design.intercept, np.zeros(matrix.shape[1])), times_Q
+
+
+def _shared_data(loss: SmoothLoss, ridge: Floats) -> Replicated | None:
+    """Dense data on which all classes have one ridge, if one reduction for them all repays."""
+    matrix = loss.design.matrix
+    if not (isinstance(matrix, Replicated) and isinstance(matrix.base.matrix, DenseMatrix)):
+        return None
+    (n, p), count, first = matrix.base.matrix.shape, matrix.count, len(matrix.intercepts)
+    if len(ridge) - first != p * count or n * n > _SPARED * count * (p - n):
+        return None
+    is_in_order = are_equal(matrix.copy[first:], np.tile(np.arange(count), p))
+    table = ridge[first:].reshape(p, count)
+    is_even = every(table == table[:, :1]) and every(table > 0) and not some(ridge[:first])
+    return matrix if is_in_order and is_even else None
+
+
+def _spanned_for_classes(matrix: Replicated, columns: Indices, scale: Floats) -> Reduced:
+    """As `_spanned`. After the intercepts, each column's classes stand together."""
+    base, count, lead = matrix.base, matrix.count, matrix.intercepts
+    lengths = base.uncentred(np.sqrt(base.squared_norms(None)), base.shape[0])
+    inner, times_Q = _spanned(base, matrix.source[columns[::count]], scale[::count], lengths)
+    sources = np.arange(base.intercept, inner.shape[1])
+    copy = np.concatenate([lead, np.tile(np.arange(count), len(sources))])
+    design = Design.of(Replicated(inner, count, copy, np.append(0 * lead, sources.repeat(count))))
+    return design, lambda t: times_Q(t.reshape(-1, count).T).T.ravel()
 
 
 def _by_rough_gram(loss: SmoothLoss, ridge: Floats, tol: float) -> Point | None:
@@ -158,10 +201,10 @@ def _by_gram(design: Design, columns: Indices, scale: Floats, noise: float) -> F
     if np.linalg.norm(adjoint(vectors[:, ~kept].T)) > noise:
         return None
     vectors, lengths = vectors[:, kept], np.sqrt(values[kept])
-    return vectors * lengths, lambda t: adjoint(vectors @ (t / lengths))
+    return vectors * lengths, lambda t: adjoint(t / lengths @ vectors.T)
 
 
 def _by_svd(B: Floats, noise: float) -> Factors:
     Q, lengths, vectors = np.linalg.svd(B.T, full_matrices=False)
     rank = int((lengths > noise).sum())
-    return vectors[:rank].T * lengths[:rank], lambda t: Q[:, :rank] @ t
+    return vectors[:rank].T * lengths[:rank], lambda t: t @ Q[:, :rank].T
