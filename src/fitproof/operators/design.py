@@ -203,7 +203,9 @@ class Design:
 
     def unchecked_gram(self, weights: Floats | None, beside: Floats | None = None) -> Floats:
         """The same, for trial weights whose overflow is no fault of the data."""
-        if (held := self._held) is None:
+        # One Gram matrix of many entries does not repay their copy.
+        is_lone = "_held" not in vars(self) and self.matrix.stored > 2 * BLOCK_ENTRIES
+        if is_lone or (held := self._held) is None:
             extra = np.empty((self.shape[0], 0)) if beside is None else beside[:, None]
             return self.matrix.gram(weights, self.intercept, extra)
 

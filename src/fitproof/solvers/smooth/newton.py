@@ -15,6 +15,7 @@ from fitproof.lazy import lazy
 from fitproof.operators.dense import DenseMatrix, repays_compiling
 from fitproof.operators.hessian import Hessian
 from fitproof.operators.matrix import Product
+from fitproof.operators.replicated import Replicated
 from fitproof.operators.triangular import CholeskyFactor
 from fitproof.program.point import Point
 from fitproof.program.program import Program
@@ -65,7 +66,10 @@ class Newton(Solver):
     def run(self, program: Program, start: Point, tol: float) -> Iterator[Point]:
         penalty = program.penalty
         loss = self.loss
-        loss.design.matrix.may_compile |= repays_compiling(loss.design.matrix)
+        data, copies = loss.design.matrix, 1
+        if isinstance(data, Replicated):
+            data, copies = data.base.matrix, data.count
+        data.may_compile |= repays_compiling(data, copies)
         if self._may_sweep and penalty is not self._proved:
             start, self._may_sweep = yield from swept(start, penalty, tol)
             if self._may_sweep:
