@@ -143,3 +143,11 @@ def test_a_conflict_is_named_by_the_users_own_list(spare):
     assert f"constraints[{spare + 1}][0, 2]" in named
     assert f"constraints[{spare + 2}]" in named
     assert named.count("constraints") == 2
+
+
+def test_a_conflict_through_running_totals_names_no_constraint_that_was_not_written():
+    x = cp.Variable(40, integer=True)
+    problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= 1, cp.cumsum(x) <= 39])
+    assert solved(problem)[0] == "infeasible"
+    assert "cumsum" in explain(problem)
+    assert "constraints[2]" not in explain(problem)

@@ -173,10 +173,14 @@ def _both_sides(z: Affine, rest: Affine) -> Affine:
 
 @dataclass(eq=False)
 class Constraints:
-    """The engine's constraints. All bounds make one Box, which comes last."""
+    """The engine's constraints. All bounds make one Box, which comes last.
+
+    The user has `written` so many of the readings. Any others define running totals.
+    """
 
     unknowns: Unknowns
     readings: list[Reading]
+    written: int
 
     def __post_init__(self) -> None:
         self.lower, self.upper = _declared_bounds(self.unknowns)
@@ -221,8 +225,14 @@ class Constraints:
         linear = (each for each in self.general if isinstance(each, Equal | AtMost))
         groups = (group for group in self._groups if group[0].rows is not None)
         for constraint, group in zip(linear, groups, strict=True):
-            places = ((each, self.readings.index(each)) for each in group)
-            constraint.row_names = tuple(name for pair in places for name in _row_names(*pair))
+            constraint.row_names = tuple(name for each in group for name in self._row_names(each))
+
+    def _row_names(self, reading: Reading) -> list[str]:
+        place, shape = self.readings.index(reading), reading.source.shape
+        whole = f"constraints[{place}]" if place < self.written else "cumsum"
+        if (count := len(reading.held[-1].constant)) == 1 or count != reading.source.size:
+            return [whole] * count
+        return [f"{whole}{list(at[::-1])}" for at in np.ndindex(shape[::-1])]
 
     def duals(self, multipliers: Multipliers) -> dict[int, Any]:
         """Where several bounds are the same, the first takes the whole multiplier."""
@@ -263,13 +273,6 @@ def _grouped(readings: list[Reading]) -> list[list[Reading]]:
         return [[each] for each in readings if not each.cones] + [cones] * bool(cones)
     joined = ([each for each in linear if each.is_equality == kind] for kind in (True, False))
     return [*filter(None, (*joined, cones)), *([each] for each in readings if each.sums)]
-
-
-def _row_names(reading: Reading, place: int) -> list[str]:
-    whole, shape = f"constraints[{place}]", reading.source.shape
-    if (count := len(reading.held[-1].constant)) == 1 or count != reading.source.size:
-        return [whole] * count
-    return [f"{whole}{list(at[::-1])}" for at in np.ndindex(shape[::-1])]
 
 
 def _declared_bounds(unknowns: Unknowns) -> tuple[Floats, Floats]:

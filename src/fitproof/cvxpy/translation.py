@@ -49,7 +49,7 @@ class Translation:
             is_convex = source.is_dcp()
         if not source.variables() or not is_convex:
             raise Unrecognised("it has no variable, or does not follow CVXPY's rules of convexity")
-        if len(source.constraints) > MOST_CONSTRAINTS:
+        if (written := len(source.constraints)) > MOST_CONSTRAINTS:
             raise Unrecognised("it is quicker on so many separate constraints")
         if not has_tol and is_tiny_loop(source):
             raise Unrecognised("it is quicker on parameters among so many small expressions")
@@ -78,7 +78,7 @@ class Translation:
         objective = Objective(tuple(each for term, _ in terms for each in term.parts))
         if not objective.parts:
             raise Unrecognised("its objective is constant")
-        constraints = Constraints(unknowns, readings)
+        constraints = Constraints(unknowns, readings, written)
         is_matrix = any(p.kind == "nuclear" for p in parts + limited) or any(
             v.attributes["PSD"] for v in unknowns.variables
         )

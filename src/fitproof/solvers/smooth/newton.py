@@ -68,7 +68,7 @@ class Newton(Solver):
         loss = self.loss
         data, copies = loss.design.matrix, 1
         if isinstance(data, Replicated):
-            data, copies = data.base.matrix, data.count
+            copies, data = data.count, data.base.matrix
         data.may_compile |= repays_compiling(data, copies)
         if self._may_sweep and penalty is not self._proved:
             start, self._may_sweep = yield from swept(start, penalty, tol)
