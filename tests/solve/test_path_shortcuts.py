@@ -11,6 +11,7 @@ import fitproof as fp
 from fitproof.certificate.shrinking import by_shrinking, gaps_of
 from fitproof.functions import smooth
 from fitproof.functions.row_losses import LogLoss, NegativeBinomialLoss, PoissonLoss
+from fitproof.kernels import compile
 from fitproof.kernels.elementary import exponentiate
 from fitproof.kernels.single import round_trip
 from fitproof.operators import chosen_rows
@@ -150,6 +151,13 @@ def test_one_tall_lasso_is_solved_and_proved_with_no_factor_of_all_columns(ridge
     monkeypatch.delattr(LeastSquares, "_root")
     terms = case.loss() + 200 * (fp.L1() + ridge * fp.SquaredL2())
     assert_optimal(case, fp.minimize(terms, intercept=True))
+
+
+def test_a_tall_lasso_on_one_column_is_a_soft_threshold(monkeypatch):
+    monkeypatch.setattr(compile._usage, "seconds", np.inf)
+    x, y = np.random.default_rng(2).normal(size=(2, 40_000)) + 1
+    found = fp.minimize(fp.SquaredError(x[:, None], y) + 900 * fp.L1())
+    assert_close(found.x, [(x @ y - 900) / (x @ x)], 1e-12)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-7])

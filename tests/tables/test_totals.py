@@ -1,5 +1,7 @@
 """A row of totals is never fitted, and an ordinary row is never taken for one."""
 
+from itertools import pairwise
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -112,6 +114,30 @@ def test_a_total_that_is_a_little_off(label, place, share, tmp_path, monkeypatch
 def test_subtotals_of_small_groups(label, size, tmp_path, monkeypatch):
     groups = [with_total(shops()[k : k + size], size, label.format(k)) for k in range(0, 60, size)]
     kept_or_refused(pd.concat(groups, ignore_index=True), 60, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("label", ["Total", "小计", "All"])
+@pytest.mark.parametrize(("singles", "count"), [(3, 60), (9, 600), (60, 60)])
+def test_subtotals_of_groups_that_mostly_have_one_row(singles, count, label, tmp_path):
+    rows = shops(count)
+    starts = [k for k in range(count) if k % (singles + 3) <= singles]
+    groups = [with_total(rows[a:b], b - a, label) for a, b in pairwise([*starts, count])]
+    frame = pd.concat(groups, ignore_index=True)
+    frame.to_csv(path := tmp_path / "shops.csv", index=False)
+    with pytest.raises(fp.InputError, match=label):
+        fp.regress("y ~ x", frame)
+    if singles < count:
+        assert_allclose(fp.regress("y ~ x", path).coef, fp.regress("y ~ x", rows).coef)
+    else:
+        with pytest.raises(fp.InputError, match=label):
+            fp.regress("y ~ x", path)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_average_is_a_level_of_a_long_table(share):
+    frame = shops(900)
+    frame["shop"] = np.where(np.random.default_rng(1).random(900) < share, "average", "poor")
+    assert fp.regress("y ~ x + shop", frame).n == 900
 
 
 @pytest.mark.parametrize(

@@ -282,7 +282,8 @@ class GramDescent(CoordinateDescent):
         penalty = penalty.held(loss.blank) if some(loss.blank) else penalty
         guess = Trial(origin, moments[-1, :-1], Prediction.of(loss.function, loss.offset))
         allowed = allowed_imbalance(guess, penalty.l1, loss.norms, tol)
-        model = GramQuadratic(loss.design, loss.function.plain_curvature(), moments[:-1, :-1])
+        gram = moments[:-1, :-1].copy()
+        model = GramQuadratic(loss.design, loss.function.plain_curvature(), gram)
         theta = model.minimize(origin.theta, guess.gradient, penalty, allowed)
         return loss.at(theta), not model.is_delicate
 

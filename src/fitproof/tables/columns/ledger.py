@@ -8,7 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +102,7 @@ class Ledger:
         )
         end = max(map(max, firsts)) + 1
         head = cls._labelled(table.rows(slice(end)), {k: labels[k] for k in labels if k < end})
-        if any(head.suspects[k].label in common for k in head._borne_out()[0]):
+        if any(head.suspects[k].label in common for k in head._borne_out()[0] | head._echoes()):
             return labels
         return {k: label for k, label in labels.items() if label not in common}
 
@@ -139,12 +139,16 @@ class Ledger:
             self.suspects + later.suspects, [*self.runs[:-1], seam, *later.runs[1:]], sizes
         )
 
-    def _borne_out(self) -> tuple[set[int], set[int]]:
-        """The suspects whose label their numbers bear out, and those whose label is no level."""
+    def _by_word(self) -> dict[str, list[int]]:
         by_word = defaultdict[str, list[int]](list)
         for k, suspect in enumerate(self.suspects):
             by_word[word_of(suspect.label)].append(k)
         by_word.pop("", None)
+        return by_word
+
+    def _borne_out(self) -> tuple[set[int], set[int]]:
+        """The suspects whose label their numbers bear out, and those whose label is no level."""
+        by_word = self._by_word()
         # A word that may be a level, and stands as often as one, is no summary by its company.
         likely = {k for word, own in by_word.items() if word in SURE or len(own) <= 2 for k in own}
         with np.errstate(all="ignore"):
@@ -178,7 +182,7 @@ class Ledger:
         found, likely = self._borne_out()
         with np.errstate(all="ignore"):
             found |= self._neighbours(found, sorted(likely))
-            self._refuse_lone_labels(likely - found)
+            self._refuse_unproved(found, likely)
             for k in (k for k, suspect in enumerate(self.suspects) if not suspect.label):
                 chance = min(self.suspects[k].chance, self._chance(k, found | {k}, False))
                 is_outer = k in (0, len(self.suspects) - 1)
@@ -194,9 +198,10 @@ class Ledger:
         return [self.suspects[k] for k in sorted(found)]
 
     def _bear_out(self, own: list[int], apart: set[int], is_sure: bool) -> bool:
-        is_many = len(own) > _MOST_JUDGED
-        chances = np.zeros(min(len(own), _MOST_JUDGED))
-        for place, k in enumerate(own[:_MOST_JUDGED]):
+        is_many, telling = len(own) > _MOST_JUDGED, filterfalse(self._copies_one_row, own)
+        judged = list(islice(telling, _MOST_JUDGED)) or own[:_MOST_JUDGED]
+        chances = np.zeros(len(judged))
+        for place, k in enumerate(judged):
             chances[place] = self._chance(k, apart, True, is_many)
             # A level's rows match now and then, and more often the more spans are tried.
             if not (chances < 1).mean() > 0.6:
@@ -207,17 +212,34 @@ class Ledger:
         is_usual = len(own) <= 2 or np.median(chances) < 0.1
         return bool(is_usual and chances.prod() < enough)
 
-    def _refuse_lone_labels(self, unproved: set[int]) -> None:
-        counts = Counter(suspect.label for suspect in self.suspects)
-        lone = [k for k in sorted(unproved) if counts[self.suspects[k].label] == 1]
+    def _copies_one_row(self, k: int) -> bool:
+        """As the total of a group of one does, which is no evidence either way."""
+        values = self.suspects[k].values
+        beside = (self.runs[j].stats[1] for j in (k, k + 1) if self.sizes[j] == 1)
+        is_held = ~np.isnan(values)
+        return bool(is_held.any()) and any((row == values)[is_held].all() for row in beside)
+
+    def _echoes(self) -> set[int]:
+        """The rows of each word that mostly copies one row, with too few others to judge it by."""
+        words = (own for own in self._by_word().values() if len(own) > EDGE)
+        copying = (
+            own for own in words if np.mean([*map(self._copies_one_row, own[:_MOST_JUDGED])]) > 0.5
+        )
+        return {k for own in copying for k in own}
+
+    def _refuse_unproved(self, found: set[int], likely: set[int]) -> None:
+        counts, doubtful = Counter(each.label for each in self.suspects), self._echoes() - found
+        lone = [k for k in sorted(likely - found) if counts[self.suspects[k].label] == 1]
         for k in lone[:EDGE] + lone[EDGE:][-EDGE:]:
-            suspect = self.suspects[k]
-            if word_of(suspect.label) in SURE and (self._is_at_edge(k) or self._dwarfs(k)):
-                finding = say(
-                    f"is labelled {shown(suspect.label)}, like a summary of other rows",
-                    f"标有 {shown(suspect.label)}，像是其他行的汇总",
-                )
-                raise doubt(suspect, finding)
+            if word_of(self.suspects[k].label) in SURE and (self._is_at_edge(k) or self._dwarfs(k)):
+                doubtful.add(k)
+        if doubtful:
+            label = shown((suspect := self.suspects[min(doubtful)]).label)
+            finding = say(
+                f"is labelled {label}, like a summary of other rows",
+                f"标有 {label}，像是其他行的汇总",
+            )
+            raise doubt(suspect, finding)
 
     def _refuse_rows_under(self, found: set[int]) -> None:
         """A few rows under the only total are further statistics, or a note's figures."""

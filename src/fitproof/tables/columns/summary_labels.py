@@ -63,8 +63,8 @@ def has_label(table: Table, kinds: list[str], rows: Collection[int]) -> bool:
 
 
 def _is_level(label: str, column: pd.Series) -> bool:
-    """Summaries of two rows or more fill a third of a table at most, unlike "average" health."""
-    most = max(0.4 * len(column), _FEW_ROWS)
+    """Summaries fill half of a table at most, unlike "average" health."""
+    most = max(len(column) / 2, _FEW_ROWS)
     return word_of(label) not in SURE and int((column == label).sum()) > most
 
 
