@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitproof.arrays import Floats, Indices
-from fitproof.kernels.compile import data_kernel
+from fitproof.kernels.compile import data_kernel, helper
 from fitproof.kernels.vectors import less
 from fitproof.threads import map_threads, split, sum_threads
 
@@ -21,6 +21,14 @@ _SIGNATURE = (
 _RUN = 2048
 
 
+@helper
+def _four(columns: Indices, at: int) -> tuple[int, int, int, int]:
+    """The next four. Past the end, the last is repeated."""
+    last = len(columns) - 1
+    a, b = columns[at], columns[min(at + 1, last)]
+    return a, b, columns[min(at + 2, last)], columns[min(at + 3, last)]
+
+
 @data_kernel(_SIGNATURE + ")")
 def _apply(
     T: Any, shift: Floats, columns: Indices, start: int, stop: int, W: Floats, out: Floats
@@ -29,8 +37,7 @@ def _apply(
     for first in range(start, stop, _RUN):
         rows = slice(first, min(first + _RUN, stop))
         for at in range(0, len(columns), 4):
-            a, b = columns[at], columns[min(at + 1, last)]
-            c, d = columns[min(at + 2, last)], columns[min(at + 3, last)]
+            a, b, c, d = _four(columns, at)
             A, B, C, D = T[a, rows], T[b, rows], T[c, rows], T[d, rows]
             sa, sb, sc, sd = shift[a], shift[b], shift[c], shift[d]
             for k in range(len(W)):
@@ -46,12 +53,10 @@ def _adjoint(
     T: Any, shift: Floats, columns: Indices, start: int, stop: int, U: Floats, out: Floats,
     is_squared: bool,
 ) -> None:  # fmt: skip
-    last = len(columns) - 1
     for first in range(start, stop, _RUN):
         rows = slice(first, min(first + _RUN, stop))
         for at in range(0, len(columns), 4):
-            a, b = columns[at], columns[min(at + 1, last)]
-            c, d = columns[min(at + 2, last)], columns[min(at + 3, last)]
+            a, b, c, d = _four(columns, at)
             A, B, C, D = T[a, rows], T[b, rows], T[c, rows], T[d, rows]
             sa, sb, sc, sd = shift[a], shift[b], shift[c], shift[d]
             for k in range(len(U)):
@@ -61,7 +66,7 @@ def _adjoint(
                     if is_squared:
                         xa, xb, xc, xd = xa * xa, xb * xb, xc * xc, xd * xd
                     ta, tb, tc, td = ta + u[i] * xa, tb + u[i] * xb, tc + u[i] * xc, td + u[i] * xd
-                # Of repeated columns, the last is written.
+                # All are read before any is written, so a repeated column counts once.
                 ta, tb, tc, td = out[k, a] + ta, out[k, b] + tb, out[k, c] + tc, out[k, d] + td
                 out[k, d], out[k, c], out[k, b], out[k, a] = td, tc, tb, ta
 
