@@ -63,7 +63,7 @@ class PartialLikelihood(CoupledFunction):
         self._starts = np.flatnonzero(~self.follows[self.tied])
         self._sizes = np.diff(np.append(self._starts, len(self.tied)))
         self.tie_size = np.repeat(self._sizes, self._sizes)
-        self.observed = np.where(self.event, 1.0 if weights is None else weights[self.order], 0.0)
+        self.observed = np.where(self.event, self.sorted_weights, 0.0)
         self.counts = self.observed.copy()
         self.counts[self.tied] = self.over_ties(self.observed[self.tied]) / self.tie_size
 

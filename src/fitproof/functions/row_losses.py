@@ -10,12 +10,14 @@ from fitproof.arrays import EPS, SMALLEST, Floats
 from fitproof.display.language import say
 from fitproof.functions.links import LOGIT
 from fitproof.functions.smooth import RowLoss
+from fitproof.kernels import glm_rows
 
 
 class HalfSquare(RowLoss):
     """½η². The target is folded into the offset, so η is the residual and keeps its digits."""
 
     is_self_concordant = is_polynomial = True
+    compiled_link = glm_rows.IDENTITY
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         return 0.5 * eta * eta, eta
@@ -34,7 +36,7 @@ class LogLoss(RowLoss):
         say("The classes are separated", "部分或全部观测的类别可完全分开"),
         True,
     )
-    kernel: str | None = "logistic"
+    compiled_link = glm_rows.LOGIT
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         margin = y * eta
@@ -75,7 +77,7 @@ class PoissonLoss(RowLoss):
         "Some zero counts are separated from all the other counts", "部分零计数可与其余计数完全分开"
     )
     is_self_concordant = True
-    kernel: str | None = "poisson"
+    compiled_link: int | None = glm_rows.LOG
 
     def evaluate(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         """With q = mean / y, the loss is y·(q - 1 - log q); for a count of zero, the mean."""
@@ -198,7 +200,7 @@ class NegativeBinomialLoss(PoissonLoss):
 
     theta: float
 
-    kernel = None
+    compiled_link = None
 
     def _divergence(self, eta: Floats, y: Floats, rest: Floats) -> Floats:
         log_odds, log_total = eta - math.log(self.theta), np.log(y + rest)

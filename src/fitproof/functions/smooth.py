@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fitproof.arrays import Floats, Mask, Rows, every, shrink_within
 from fitproof.kernels.compile import has_compiler
+from fitproof.kernels.glm_rows import LOG, LOGIT
 from fitproof.lazy import Abstract
 from fitproof.operators.curvature import Coupled, Curvature, Diagonal
 from fitproof.operators.matrix import BLOCK_ENTRIES
@@ -169,8 +170,8 @@ class RowLoss(Abstract):
     is_self_concordant = False
     # Whether it is too little work to share among threads.
     is_polynomial = False
-    # Which loss of `kernels.canonical` it is, if either.
-    kernel: str | None = None
+    # Its canonical link, as `kernels.glm_rows` numbers them, if kernels know this very loss.
+    compiled_link: int | None = None
 
     def pace(self, eta: Floats) -> Floats | float | None:
         """An R with |loss‴| ≤ R·loss″ within 1/(3R) of η, which then asks that R·|m| < ¼."""
@@ -309,7 +310,11 @@ class RowSum(SmoothFunction):
 
     def _compiled_totals(self, etas: Floats, slopes: Floats) -> Floats | None:
         """Those of `kernels.canonical`. A single fit keeps NumPy's last bits."""
-        if self.loss.kernel is None or len(etas) < 2 or not has_compiler():
+        if (
+            (link := self.loss.compiled_link) not in (LOG, LOGIT)
+            or len(etas) < 2
+            or not has_compiler()
+        ):
             return None
         from fitproof.kernels.canonical import total_each
 
@@ -319,7 +324,7 @@ class RowSum(SmoothFunction):
 
         def of_share(at: slice) -> bool:
             rows = etas[at], y, weights, slopes[at], totals[at], np.empty((2, n))
-            return total_each(self.loss.kernel == "logistic", *rows)
+            return total_each(link == LOGIT, *rows)
 
         shares = split(count, 1 + etas.size // BLOCK_ENTRIES)
         return totals if all(map_threads(of_share, shares)) else None

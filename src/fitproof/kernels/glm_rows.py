@@ -8,7 +8,7 @@ are a tuple of:
 - Z, by block, column and row;
 - for each coefficient, its column of Z and its class (with one class, the columns are in order);
 - y and the offset, each by block, class and row; and the weights, by block and row;
-- Cox's risk sets. His rows are one block, and count as Poisson's with the cumulative hazard for an
+- Cox's risk sets. Its rows are one block, and count as Poisson's with the cumulative hazard for an
   exposure. Three more blocks of the means hold the weighted risks, their sums, and spare room.
 """
 

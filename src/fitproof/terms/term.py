@@ -223,11 +223,10 @@ class Limit(Constraint):
         return Limit(self.objective.in_order(names), self.limit, self.is_equality)
 
     def formula(self, intercept: bool) -> str:
-        return f"{self.objective.formula(intercept)} {'≤='[self.is_equality]} {self._side}"
+        return f"{self.objective.formula(intercept)} {'≤='[self.is_equality]} {self._side()}"
 
-    @property
-    def _side(self) -> str:
-        return "b" if np.ndim(self.limit) else f"{self.limit + 0.0:g}"
+    def _side(self, sign: int = 1) -> str:
+        return "b" if np.ndim(self.limit) else f"{sign * self.limit + 0.0:g}"
 
     @property
     def is_floor(self) -> bool:
@@ -236,10 +235,8 @@ class Limit(Constraint):
 
     def __repr__(self) -> str:
         if self.is_floor:
-            return (
-                f"{-self.objective!r} >= {'b' if np.ndim(self.limit) else f'{0.0 - self.limit:g}'}"
-            )
-        return f"{self.objective!r} {'==' if self.is_equality else '<='} {self._side}"
+            return f"{-self.objective!r} >= {self._side(-1)}"
+        return f"{self.objective!r} {'==' if self.is_equality else '<='} {self._side()}"
 
 
 def _sides(objective: Objective, limit: Any) -> Any:

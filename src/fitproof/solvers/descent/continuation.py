@@ -12,12 +12,11 @@ import numpy as np
 
 from fitproof.arrays import Floats, aligned_zeros, are_equal
 from fitproof.functions.risk_sets import PartialLikelihood
-from fitproof.functions.row_losses import HalfSquare, LogLoss, PoissonLoss
 from fitproof.functions.smooth import RowSum
 from fitproof.functions.softmax import Softmax
 from fitproof.kernels import continuation as kernel
 from fitproof.kernels.compile import is_worth_a_wait
-from fitproof.kernels.glm_rows import COX, IDENTITY, LOG, LOGIT, SOFTMAX, TOGETHER
+from fitproof.kernels.glm_rows import COX, IDENTITY, LOGIT, SOFTMAX, TOGETHER
 from fitproof.operators.design import Design
 from fitproof.operators.replicated import Replicated
 from fitproof.program.point import SmoothLoss
@@ -43,7 +42,6 @@ _BLOCK_ROWS, _VECTOR = 512, 16
 _LEAP, _MOST_LEAPING = 0.3, 100
 # After so many strengths that do not settle, the rest are not likely to.
 _MOST_MISSES = 3
-_LINKS = {HalfSquare: IDENTITY, PoissonLoss: LOG, LogLoss: LOGIT}
 
 
 class Continuation:
@@ -58,7 +56,7 @@ class Continuation:
         elif type(function) is PartialLikelihood:
             is_known = not design.intercept
         else:
-            is_known = isinstance(function, RowSum) and type(function.loss) in _LINKS
+            is_known = isinstance(function, RowSum) and function.loss.compiled_link is not None
         entries, matrix = design.shape[0] * design.shape[1], design.matrix
         if loss.is_quadratic and entries not in _SQUARES_ENTRIES:
             is_known &= ray.direction.penalty.has_l2
@@ -145,8 +143,9 @@ def _laid_out(loss: SmoothLoss, design: Design) -> Any:
         y = np.arange(function.skipped, function.classes)[:, None] == function.labels
     else:
         assert isinstance(function, RowSum)
+        assert function.loss.compiled_link is not None
         places = np.arange(loss.size), np.zeros(loss.size, np.int64)
-        link, weights = _LINKS[type(function.loss)], function.plain_curvature().diagonal(n)
+        link, weights = function.loss.compiled_link, function.plain_curvature().diagonal(n)
         # Least squares has its target in the offset, and the logistic loss has signs.
         y = {IDENTITY: np.zeros(n), LOGIT: function.y > 0}.get(link, function.y)[None]
     offset = np.zeros(y.shape) if loss.offset is None else loss.offset.reshape(y.shape)
